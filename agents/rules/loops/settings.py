@@ -1,0 +1,44 @@
+"""What a policy may change about L1. The bounds keep it from being turned off."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class LoopSettings(Struct, kw_only=True, forbid_unknown_fields=True):
+    fruitless_calls: Annotated[
+        int,
+        Meta(
+            ge=2,
+            le=30,
+            title="Fruitless calls in a row",
+            description="How many calls in a row may come back empty, failed or with nothing new before the next is skipped.",
+        ),
+    ] = 5
+    identical_calls: Annotated[
+        int,
+        Meta(
+            ge=2,
+            le=15,
+            title="Identical calls",
+            description="How many times the same call may get the same result before the next one is skipped.",
+        ),
+    ] = 2
+    poll_interval_s: Annotated[
+        int,
+        Meta(
+            ge=1,
+            le=3600,
+            title="Seconds between polls",
+            description="A poller whose answer has not changed waits at least this long before it asks again.",
+        ),
+    ] = 5
+    poll_limit_s: Annotated[
+        int,
+        Meta(
+            ge=1,
+            le=86_400,
+            title="Polling time limit in seconds",
+            description="A poller whose answer has not changed for this long is stopped.",
+        ),
+    ] = 1800
