@@ -1,0 +1,32 @@
+"""A real Celery worker and beat in threads of the web process, for running without Redis."""
+
+from threading import Thread
+from typing import Any
+
+from celery import beat
+from celery.worker import state
+
+from console.celery import app
+
+WORKER_THREADS = 4
+
+
+class EmbeddedCelery:
+    def __init__(self) -> None:
+        worker: Any = app.WorkController(
+            pool_cls="threads",
+            concurrency=WORKER_THREADS,
+            without_heartbeat=True,
+            without_mingle=True,
+            without_gossip=True,
+        )
+        self._pool = worker.pool
+        self._beat = beat.Service(app, scheduler_cls=app.conf.beat_scheduler)
+        Thread(target=worker.start, name="celery-worker", daemon=True).start()
+        Thread(target=self._beat.start, name="celery-beat", daemon=True).start()
+
+    def stop(self) -> None:
+        """Lets running tasks end. Queued ones are dropped, since the database says what is left to do."""
+        self._beat.stop(wait=True)
+        state.should_stop = 0
+        self._pool.stop()

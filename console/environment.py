@@ -1,0 +1,146 @@
+"""Reads the BRAKELINE_* variables. A bad value is refused at start, with the fix in the message."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+import dj_database_url
+import platformdirs
+from filelock import FileLock
+
+DATABASE_WAIT_S = 20
+MIN_SECRET_LENGTH = 50
+
+
+class BadSetting(Exception):
+    """Not an ImproperlyConfigured, which `manage.py` would hide behind its help text."""
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def words(name: str) -> list[str]:
+    return text(name).replace(",", " ").split()
+
+
+def choice(name: str, choices: Sequence[str]) -> str:
+    """The first choice is the default."""
+    value = text(name, choices[0]).lower()
+    if value not in choices:
+        raise BadSetting(f"{name} is {text(name)!r}. Set it to one of: {', '.join(choices)}.")
+    return value
+
+
+def whole_number(name: str, default: int, minimum: int = 0) -> int:
+    value = text(name, str(default))
+    if not value.isdecimal() or int(value) < minimum:
+        raise BadSetting(f"{name} is {value!r}. Set it to a whole number of {minimum} or more, such as {default}.")
+    return int(value)
+
+
+def url(name: str, schemes: Sequence[str], example: str) -> SplitResult | None:
+    if not text(name):
+        return None
+    # The value is left out of the message because it may hold a password.
+    problem = BadSetting(
+        f"{name} is not a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}. "
+        f"Write it like {example}, and percent-encode any of @ : / ? # in a password."
+    )
+    try:
+        parts = urlsplit(text(name))
+        _ = parts.port
+    except ValueError:
+        raise problem from None
+    if parts.scheme not in schemes or "://" not in text(name):
+        raise problem
+    return parts
+
+
+def public_url() -> SplitResult | None:
+    example = "https://brakeline.example.com"
+    parts = url("BRAKELINE_PUBLIC_URL", ("https", "http"), example)
+    if parts and (not parts.hostname or parts.path.strip("/") or parts.query or parts.username):
+        raise BadSetting(f"BRAKELINE_PUBLIC_URL must be a host with no path. Write it like {example}.")
+    return parts
+
+
+def redis_url() -> str:
+    if not url("BRAKELINE_REDIS_URL", ("redis", "rediss"), "redis://localhost:6379/0"):
+        return ""
+    if not text("BRAKELINE_DATABASE_URL"):
+        raise BadSetting(
+            "BRAKELINE_REDIS_URL is set without BRAKELINE_DATABASE_URL. Several processes need PostgreSQL: "
+            "set both, or neither to run one process on SQLite."
+        )
+    return text("BRAKELINE_REDIS_URL")
+
+
+def redis_database_number() -> str:
+    return urlsplit(redis_url()).path.strip("/") or "0"
+
+
+def data_dir_path() -> Path:
+    return Path(text("BRAKELINE_DATA_DIR") or platformdirs.user_data_dir("brakeline", False)).expanduser().absolute()
+
+
+def data_dir() -> Path:
+    path = data_dir_path()
+    fix = "Set BRAKELINE_DATA_DIR to a folder that this user can write to."
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadSetting(f"The data folder {path} cannot be made ({error.strerror}). {fix}") from None
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise BadSetting(f"The data folder {path} is not writable. {fix}")
+    return path
+
+
+def secret_key(folder: Path) -> str:
+    if key := text("BRAKELINE_SECRET_KEY"):
+        if len(key) < MIN_SECRET_LENGTH or len(set(key)) < 5:
+            raise BadSetting(
+                f"BRAKELINE_SECRET_KEY must be {MIN_SECRET_LENGTH} or more random characters. "
+                "Make one with: openssl rand -hex 32"
+            )
+        return key
+    path = folder / "secret-key"
+    with FileLock(folder / "secret-key.lock"):
+        if not path.exists() or not path.read_text().strip():
+            path.touch(mode=0o600)
+            path.write_text(secrets.token_urlsafe(48))
+        return path.read_text().strip()
+
+
+def database(folder: Path) -> dict[str, Any]:
+    example = "postgresql://user:password@localhost:5432/brakeline"
+    parts = url("BRAKELINE_DATABASE_URL", ("postgresql", "postgres"), example)
+    if parts is None:
+        path = folder / "brakeline.sqlite3"
+        if not path.exists():
+            # SQLite gives its journal files the mode of this one.
+            path.touch(mode=0o600)
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": str(path),
+            "OPTIONS": {
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "transaction_mode": "IMMEDIATE",
+                "timeout": DATABASE_WAIT_S,
+            },
+        }
+    if not parts.path.strip("/"):
+        raise BadSetting(f"BRAKELINE_DATABASE_URL names no database. Write it like {example}.")
+    config = dict(dj_database_url.parse(text("BRAKELINE_DATABASE_URL"), conn_health_checks=True))
+    options: Any = config.get("OPTIONS", {})
+    pool = {
+        "min_size": 1,
+        "max_size": whole_number("BRAKELINE_DATABASE_CONNECTIONS", 16, minimum=8),
+        "timeout": 10,
+        # The pool doubles its pause after each failure. Starting afresh keeps recovery within seconds of an outage.
+        "reconnect_timeout": 4,
+    }
+    return config | {"OPTIONS": {"connect_timeout": 5, "pool": pool, **options}}

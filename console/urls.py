@@ -1,0 +1,34 @@
+"""Every console/<feature>/urls.py is included at the root. Pages need a sign-in unless they say otherwise."""
+
+from collections.abc import Iterator, Sequence
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.urls import URLPattern, URLResolver, include, path
+from django.views.decorators.csrf import csrf_exempt
+
+
+def leaves(patterns: Sequence[URLPattern | URLResolver], prefix: str = "") -> Iterator[tuple[str, URLPattern]]:
+    for pattern in patterns:
+        route = prefix + str(pattern.pattern)
+        if isinstance(pattern, URLResolver):
+            yield from leaves(pattern.url_patterns, route)
+        else:
+            yield route, pattern
+
+
+def keyed(resolver: URLResolver) -> URLResolver:
+    """For views that check a bearer key themselves and never read a cookie."""
+    for _, pattern in leaves([resolver]):
+        pattern.callback = csrf_exempt(login_not_required(pattern.callback))
+    return resolver
+
+
+urlpatterns = [
+    *(
+        path("", include(f"console.{file.parent.name}.urls"))
+        for file in sorted((settings.BASE_DIR / "console").glob("*/urls.py"))
+    ),
+]
+if (settings.BASE_DIR / "agents/api/urls.py").exists():
+    urlpatterns.append(keyed(path("api/v1/", include("agents.api.urls"))))
