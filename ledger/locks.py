@@ -1,0 +1,97 @@
+"""Who may write when.
+
+Every writer of counters locks the shared caps if one applies, then its tenants by id, before it reads. On SQLite the
+transaction itself is the lock, and a turnstile makes it fair.
+"""
+
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import OperationalError
+from django.db.backends.base.base import BaseDatabaseWrapper
+from filelock import FileLock, Timeout
+
+from ledger.bulk import Table, on_postgresql, run
+from ledger.models import Tenant
+
+PATIENT_MS = 10_000
+_WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
+
+_tenants = Table(Tenant)
+_jobs: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_busy: bool) -> list[Tenant]:
+    """Lock tenants until the transaction ends, and read them. With `skip_busy`, return only those that were free."""
+    if on_postgresql():
+        # A plan made while a table was small is kept for as long as the connection, so only index plans will do.
+        run(
+            "SELECT set_config('lock_timeout', %s, true), set_config('enable_seqscan', 'off', true), "
+            "set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), "
+            "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)",
+            [str(timeout_ms)],
+        )
+        if shared and not skip_busy:
+            run("SELECT pg_advisory_xact_lock(%s::bigint)::text", [_key("shared caps")])
+    lock = "FOR NO KEY UPDATE SKIP LOCKED" if skip_busy else "FOR NO KEY UPDATE"
+    return _tenants.select(("id",), [(each,) for each in sorted(ids)], lock=lock)
+
+
+def try_shared() -> bool:
+    """Take the lock of the shared caps if it is free. Never waiting, it may come after the tenants' locks."""
+    return not on_postgresql() or run("SELECT pg_try_advisory_xact_lock(%s::bigint)", [_key("shared caps")])[0][0]
+
+
+def is_lock_timeout(error: Exception) -> bool:
+    return getattr(error.__cause__, "sqlstate", None) in ("55P03", "40P01")
+
+
+@contextmanager
+def only_one(job: str) -> Iterator[bool]:
+    """Yield True to one caller at a time across all processes, and False at once to the rest."""
+    if on_postgresql():
+        mine = run("SELECT pg_try_advisory_lock(%s::bigint)", [_key(job)])[0][0]
+    else:
+        mine = _jobs[job].acquire(blocking=False)
+    try:
+        yield mine
+    finally:
+        if mine and on_postgresql():
+            run("SELECT pg_advisory_unlock(%s::bigint)", [_key(job)])
+        elif mine:
+            _jobs[job].release()
+
+
+def _key(name: str) -> int:
+    return zlib.crc32(f"brakeline {name}".encode())
+
+
+class Turnstile:
+    """Makes SQLite's writers take turns.
+
+    SQLite lets a waiting writer poll, so a busy gate that begins again at once always wins. Here a writer holds a
+    file lock while it waits for the database, and the gate cannot begin again until that writer is in.
+    """
+
+    def __init__(self, database_path: str) -> None:
+        self._lock = FileLock(f"{database_path}-turn", timeout=20, thread_local=False)
+
+    def __call__(self, execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
+        if context["connection"].connection.in_transaction or not sql.startswith(_WRITES):
+            return execute(sql, params, many, context)
+        try:
+            with self._lock.acquire(poll_interval=0.001):
+                return execute(sql, params, many, context)
+        except Timeout as error:
+            raise OperationalError("database is locked") from error
+
+
+def install_turnstile(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    if connection.vendor != "sqlite" or connection.is_in_memory_db():  # type: ignore[attr-defined]
+        return
+    others = [wrapper for wrapper in connection.execute_wrappers if not isinstance(wrapper, Turnstile)]
+    connection.execute_wrappers[:] = [Turnstile(connection.settings_dict["NAME"]), *others]
