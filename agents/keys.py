@@ -25,7 +25,12 @@ def create_key(role: str, tenant: Tenant | None = None, name: str = "", created_
     """Return the new key, which cannot be read again."""
     secret = f"bl_{secrets.token_hex(24)}"
     key = ApiKey.objects.create(
-        role=KeyRole(role), tenant=tenant, name=name, prefix=secret[:9], sha256=fingerprint(secret), created_by=created_by
+        role=KeyRole(role),
+        tenant=tenant,
+        name=name,
+        prefix=secret[:9],
+        sha256=fingerprint(secret),
+        created_by=created_by,
     )
     installation.touch()
     audit.log(created_by, "key.create", str(key), tenant_id=key.tenant_id, after={"role": role})
