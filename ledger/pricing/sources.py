@@ -1,0 +1,63 @@
+"""Where list prices come from: the installed genai-prices, or a download that an admin asked for."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import zlib
+from functools import cache, lru_cache
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+from django.conf import settings
+
+from ledger.pricing.catalog import Catalog
+from ledger.pricing.models import PriceList
+
+_CONVERT_TIMEOUT_S = 60
+_HERE = Path(__file__).parent
+
+
+class PriceListError(Exception):
+    """The list prices could not be read."""
+
+
+def convert(*feed_url: str) -> bytes:
+    """A catalog as JSON, made in another process."""
+    command = [sys.executable, "-m", "ledger.pricing.convert", *feed_url]
+    try:
+        done = subprocess.run(command, cwd=_HERE.parents[1], capture_output=True, timeout=_CONVERT_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        raise PriceListError(f"no answer in {_CONVERT_TIMEOUT_S} seconds") from None
+    if done.returncode:
+        raise PriceListError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return done.stdout
+
+
+@cache
+def bundled_catalog() -> Catalog:
+    """The library's prices, converted once for each version of it and of the converter."""
+    converter = zlib.crc32((_HERE / "convert.py").read_bytes() + (_HERE / "catalog.py").read_bytes())
+    path = Path(settings.DATA_DIR) / "cache" / f"prices-{version('genai-prices')}-{converter:08x}.json"
+    if not path.exists():
+        document = convert()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+            partial.write(document)
+            partial.flush()
+            os.fsync(partial.fileno())
+        Path(partial.name).replace(path)
+    return msgspec.json.decode(path.read_bytes(), type=Catalog)
+
+
+@lru_cache(maxsize=1)
+def _downloaded_catalog(digest: str) -> Catalog:
+    return msgspec.json.decode(PriceList.objects.filter(digest=digest).latest("id").document, type=Catalog)
+
+
+def current_catalog() -> Catalog:
+    """The last download, unless an upgrade has since brought newer prices."""
+    bundled = bundled_catalog()
+    digest = PriceList.objects.filter(as_of__gte=bundled.as_of).order_by("id").values_list("digest", flat=True).last()
+    return _downloaded_catalog(digest) if digest else bundled
