@@ -187,7 +187,13 @@ def _remember(cache: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 def _precedence(found: tuple[int, Terms]) -> tuple[int, bool, bool, int, date]:
     closeness, terms = found
-    return closeness, bool(terms.provider), bool(terms.service_tier), terms.above_input_tokens, terms.starts_on or date.min
+    return (
+        closeness,
+        bool(terms.provider),
+        bool(terms.service_tier),
+        terms.above_input_tokens,
+        terms.starts_on or date.min,
+    )
 
 
 def _rates_above(rates: Rates, cliff: int) -> dict[str, Decimal]:

@@ -127,8 +127,7 @@ class Catalog(Struct, dict=True):
         stated = self.provider_named(provider)
         if model.startswith("ft:"):
             # A fine-tuned model costs more than the one it is named after, so only an entry of its own will do.
-            listing = self._listing(stated or self._by_id.get("openai"), model)
-            return listing if listing and listing.entry.id.startswith("ft:") else None
+            return self._listing(stated, model) or self._listing(self._by_id.get("openai"), model)
         for _ in range(_MAX_PREFIXES + 1):
             listing = self._listing(stated, model) or self._listing(_first(self._by_model, model), model)
             prefixed = _PREFIX.fullmatch(model)

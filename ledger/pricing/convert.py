@@ -74,7 +74,9 @@ def _period(prices: types.ModelPrice, constraint: Constraint = None, service_tie
     if isinstance(constraint, types.StartDateConstraint):
         period.starts_ms = _epoch_ms(constraint.start_date)
     elif constraint is not None:
-        start, end = (_epoch_ms(date(1970, 1, 1), each) % DAY_MS for each in (constraint.start_time, constraint.end_time))
+        start, end = (
+            _epoch_ms(date(1970, 1, 1), each) % DAY_MS for each in (constraint.start_time, constraint.end_time)
+        )
         period.daily_ms = (start, end)
     return period
 
