@@ -24,6 +24,7 @@ class Ruling(Struct, array_like=True):
     message: str
     retry_after_ms: int | None = None
     halts: int | None = None
+    closing: bool = False
 
 
 class Memory(Struct, array_like=True):
@@ -54,8 +55,9 @@ class Memory(Struct, array_like=True):
     last_llm_tokens: int = 0
     # The L1 stop that a call reported without a check would have got. A worker acts on it.
     overdue: Ruling | None = None
-    # The rule of the latest refusal or shadow trip on the timeline, so that asking again adds no second one.
-    noted_rule: str = ""
+    # The rules of the refusal and the shadow trips already on the timeline, so that asking again adds no more.
+    refused_rule: str = ""
+    shadow_rules: list[str] = []
     last_standing_note: int = 0
 
     # For watchers: a bit for each of the latest outcomes, set for a failure, and the gaps between tool calls.
