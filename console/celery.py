@@ -19,6 +19,12 @@ QUEUE = "brakeline"
 LEASE_S = 10
 MAX_BACKLOG = 100
 RETRY_S = 1.0
+WORKER_OPTIONS: dict[str, Any] = {
+    "pool_cls": "threads",
+    "without_heartbeat": True,
+    "without_mingle": True,
+    "without_gossip": True,
+}
 
 TASK_MODULES = [module for name in settings.BRAKELINE_APPS if find_spec(module := f"{name}.tasks")]
 

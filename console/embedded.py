@@ -6,22 +6,16 @@ from typing import Any
 from celery import beat
 from celery.worker import state
 
-from console.celery import app
+from console.celery import WORKER_OPTIONS, app
 
 WORKER_THREADS = 4
 
 
 class EmbeddedCelery:
     def __init__(self) -> None:
-        worker: Any = app.WorkController(
-            pool_cls="threads",
-            concurrency=WORKER_THREADS,
-            without_heartbeat=True,
-            without_mingle=True,
-            without_gossip=True,
-        )
+        worker: Any = app.WorkController(**WORKER_OPTIONS, concurrency=WORKER_THREADS)
         self._pool = worker.pool
-        self._beat = beat.Service(app, scheduler_cls=app.conf.beat_scheduler)
+        self._beat = beat.Service(app)
         Thread(target=worker.start, name="celery-worker", daemon=True).start()
         Thread(target=self._beat.start, name="celery-beat", daemon=True).start()
 
