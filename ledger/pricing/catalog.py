@@ -97,6 +97,10 @@ class Catalog(Struct, dict=True):
     as_of: date
     providers: list[Provider]
 
+    @property
+    def size(self) -> int:
+        return sum(len(provider.entries) for provider in self.providers)
+
     @cached_property
     def _by_id(self) -> dict[str, Provider]:
         return {provider.id: provider for provider in self.providers}

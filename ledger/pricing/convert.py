@@ -124,7 +124,7 @@ def downloaded(url: str) -> Catalog:
     snapshot = genai_prices.UpdatePrices(url=url).fetch()
     if snapshot is None or not any(provider.models for provider in snapshot.providers):
         raise ValueError("the feed lists no models")
-    return Catalog(url, datetime.now(UTC).date(), [_provider(each) for each in snapshot.providers])
+    return Catalog("a download", datetime.now(UTC).date(), [_provider(each) for each in snapshot.providers])
 
 
 if __name__ == "__main__":

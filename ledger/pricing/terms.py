@@ -7,17 +7,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from brakeline import wire
+from ledger.errors import Refused
 
 TOKEN_RATES = ("input", "cache_read", "cache_write", "cache_write_1h", "output", "reasoning")
 AMOUNT_FIELDS = (*(f"{rate}_usd" for rate in TOKEN_RATES), "per_call_usd", "discount_percent")
 MAX_PRICE_USD = 1_000_000
 MAX_DECIMALS = 12
-
-
-class InvalidPrice(ValueError):
-    def __init__(self, field: str, reason: str) -> None:
-        super().__init__(reason)
-        self.field = field
 
 
 class Terms(wire.Sent, kw_only=True):
@@ -53,17 +48,17 @@ class Terms(wire.Sent, kw_only=True):
     def validate(self) -> None:
         for name in ("name", "provider", "service_tier", "note"):
             if "\0" in getattr(self, name):
-                raise InvalidPrice(name, "Text cannot hold the character U+0000.")
+                raise Refused("Text cannot hold the character U+0000.", name)
         if not self.name.strip() or (self.name.strip() == "*" and not self.provider.strip()):
-            raise InvalidPrice("name", "Give a name. A lone * needs a provider, and covers all its models.")
+            raise Refused("Give a name. A lone * needs a provider, and covers all its models.", "name")
         if self.starts_on and self.ends_on and self.ends_on < self.starts_on:
-            raise InvalidPrice("ends_on", "The last day is before the first.")
+            raise Refused("The last day is before the first.", "ends_on")
         for name, amount in self.amounts.items():
             most = 100 if name == "discount_percent" else MAX_PRICE_USD
             if not amount.is_finite() or not 0 <= amount <= most:
-                raise InvalidPrice(name, f"Give a number from 0 to {most:,}.")
+                raise Refused(f"Give a number from 0 to {most:,}.", name)
             if amount != round(amount, MAX_DECIMALS):
-                raise InvalidPrice(name, f"Give at most {MAX_DECIMALS} decimals.")
+                raise Refused(f"Give at most {MAX_DECIMALS} decimals.", name)
         if self.kind == "tool":
             self._validate_tool()
         else:
@@ -72,16 +67,16 @@ class Terms(wire.Sent, kw_only=True):
     def _validate_tool(self) -> None:
         for name in ("provider", "service_tier", "above_input_tokens", *self.amounts):
             if name != "per_call_usd" and getattr(self, name):
-                raise InvalidPrice(name, "A tool has only a price per call.")
+                raise Refused("A tool has only a price per call.", name)
         if self.per_call_usd is None:
-            raise InvalidPrice("per_call_usd", "Give the tool's price per call.")
+            raise Refused("Give the tool's price per call.", "per_call_usd")
 
     def _validate_model(self) -> None:
         given = self.amounts.keys()
         if "discount_percent" in given:
             if len(given) > 1:
-                raise InvalidPrice("discount_percent", "Give either a discount or prices, not both.")
+                raise Refused("Give either a discount or prices, not both.", "discount_percent")
         elif given != {"per_call_usd"}:
             for name in ("input_usd", "output_usd"):
                 if name not in given:
-                    raise InvalidPrice(name, "Give both the input and the output price; write 0 for what is free.")
+                    raise Refused("Give both the input and the output price; write 0 for what is free.", name)

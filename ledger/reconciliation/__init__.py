@@ -1,0 +1,1 @@
+"""What providers say they billed, set against the ledger."""
