@@ -1,10 +1,10 @@
 """Judges calls against the recent past of one turn."""
 
-from brakeline.wire import Verdict
 from msgspec import Struct
 
 from agents.rules.loops.features import Call, Outcome
 from agents.rules.loops.settings import LoopSettings
+from brakeline.wire import Verdict
 
 
 class LoopState(Struct, array_like=True):

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+DEFAULT_FRUITLESS_CALLS = 5
+
 
 class LoopSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     fruitless_calls: Annotated[
@@ -12,25 +14,25 @@ class LoopSettings(Struct, kw_only=True, forbid_unknown_fields=True):
             ge=2,
             le=30,
             title="Fruitless calls in a row",
-            description="How many calls in a row may come back empty, failed or with nothing new before the next is skipped.",
+            description="How many calls in a row may be empty, failed or nothing new before the next is skipped.",
         ),
-    ] = 5
+    ] = DEFAULT_FRUITLESS_CALLS
     identical_calls: Annotated[
         int,
         Meta(
             ge=2,
             le=15,
             title="Identical calls",
-            description="How many times the same call may get the same result before the next one is skipped.",
+            description="The most times that one call may get the same result with no progress between.",
         ),
-    ] = 2
+    ] = 4
     poll_interval_s: Annotated[
         int,
         Meta(
             ge=1,
             le=3600,
             title="Seconds between polls",
-            description="A poller whose answer has not changed waits at least this long before it asks again.",
+            description="A tool declared a poller waits at least this long before it asks the same thing again.",
         ),
     ] = 5
     poll_limit_s: Annotated[
