@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -11,6 +12,8 @@ from celery.beat import Scheduler
 from django.conf import settings
 from django.core.cache import cache
 from django.db import close_old_connections
+
+from console.environment import pulse_file
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +86,7 @@ class CoalescingScheduler(Scheduler):
         return min([self.max_interval, *(max(0.0, at - time.monotonic()) for at in self.due_at.values())])
 
     def send_once(self, task: str) -> bool:
+        _pulse("beat")
         if not cache.add(_lease_key(task), 1, LEASE_S):
             return False
         with self.app.producer_or_acquire() as producer:
@@ -91,6 +95,12 @@ class CoalescingScheduler(Scheduler):
                 return False
             self.app.send_task(task, producer=producer)
         return True
+
+
+def _pulse(process: str) -> None:
+    if not settings.EMBEDDED:
+        with suppress(OSError):
+            pulse_file(settings.DATA_DIR, process).touch()
 
 
 @signals.setup_logging.connect
@@ -102,4 +112,5 @@ def _keep_djangos_logging(**_: Any) -> None:
 def _tidy_after_task(task: Any, **_: Any) -> None:
     if not task.request.is_eager:
         close_old_connections()
+        _pulse("worker")
         cache.delete(_lease_key(task.name))

@@ -68,6 +68,24 @@ def public_url() -> SplitResult | None:
     return parts
 
 
+def single_sign_on() -> dict[str, str]:
+    issuer = url("BRAKELINE_OIDC_ISSUER", ("https", "http"), "https://accounts.google.com")
+    names = ("BRAKELINE_OIDC_ISSUER", "BRAKELINE_OIDC_CLIENT_ID", "BRAKELINE_OIDC_CLIENT_SECRET")
+    missing = [name for name in names if not text(name)]
+    if len(missing) == len(names):
+        return {}
+    if missing or issuer is None:
+        raise BadSetting(f"Single sign-on also needs {' and '.join(missing)}. Your provider shows the values.")
+    if issuer.scheme == "http" and issuer.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise BadSetting("BRAKELINE_OIDC_ISSUER must start with https://, unless the provider runs on this machine.")
+    return {
+        "issuer": text("BRAKELINE_OIDC_ISSUER").removesuffix("/.well-known/openid-configuration").rstrip("/"),
+        "client_id": text("BRAKELINE_OIDC_CLIENT_ID"),
+        "client_secret": text("BRAKELINE_OIDC_CLIENT_SECRET"),
+        "name_claim": text("BRAKELINE_OIDC_NAME_CLAIM", "email"),
+    }
+
+
 def redis_url() -> str:
     if not url("BRAKELINE_REDIS_URL", ("redis", "rediss"), "redis://localhost:6379/0"):
         return ""
@@ -97,6 +115,21 @@ def data_dir() -> Path:
     if not os.access(path, os.W_OK | os.X_OK):
         raise BadSetting(f"The data folder {path} is not writable. {fix}")
     return path
+
+
+def remember_url(folder: Path, address: str) -> None:
+    (folder / "last-url").write_text(address)
+
+
+def last_url(folder: Path) -> str:
+    """Where a server of this data folder last listened, for commands run beside it."""
+    path = folder / "last-url"
+    return path.read_text() if path.exists() else "http://127.0.0.1:8000"
+
+
+def pulse_file(folder: Path, process: str) -> Path:
+    """Touched by a worker or beat as it works."""
+    return folder / f"{process}.pulse"
 
 
 def secret_key(folder: Path) -> str:

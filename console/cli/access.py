@@ -5,7 +5,8 @@ import sys
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from console.cli.startup import last_url, prepare
+from console.cli.startup import prepare
+from console.environment import last_url
 from ledger.errors import Refused
 
 ACTOR = "command line"
@@ -40,4 +41,4 @@ def print_link(name: str | None) -> None:
     user = None if name is None else User.objects.filter(folded_name=fold(name), is_active=True).first()
     if name is not None and user is None:
         raise Refused(f"No active person is named {name!r}. Leave the name out for a link that makes a new admin.")
-    print(f"{settings.PUBLIC_URL or last_url()}{links.issue(ACTOR, user)}")
+    print(f"{settings.PUBLIC_URL or last_url(settings.DATA_DIR)}{links.issue(ACTOR, user)}")

@@ -57,6 +57,8 @@ def _parser() -> argparse.ArgumentParser:
     worker = add(commands, "worker", "background:worker", "run a Celery worker (with PostgreSQL and Redis)")
     worker.add_argument("--threads", type=_number(1, 64), default=4, help="tasks at once (default: %(default)s)")
     add(commands, "beat", "background:beat", "queue the periodic tasks (with PostgreSQL and Redis)")
+    probe = add(commands, "probe", "probe:probe", "exit 0 if this data folder's web, worker or beat is healthy")
+    probe.add_argument("process", choices=("web", "worker", "beat"))
 
     keys = commands.add_parser("key", help="make an API key").add_subparsers(metavar="ACTION", required=True)
     key = add(keys, "create", "access:create_key", "make an API key and print it")
@@ -108,6 +110,6 @@ def main(argv: list[str]) -> int:
         return _run(argv)
     except (BadSetting, Refused) as error:
         print(f"brakeline: {error}", file=sys.stderr)
-        return 2
+        return 1
     except KeyboardInterrupt:
         return 130

@@ -14,7 +14,7 @@ from django.db import connections
 from filelock import FileLock, Timeout
 
 from console import environment
-from console.cli.startup import prepare, remember_url
+from console.cli.startup import prepare
 from ledger.errors import Refused
 
 DRAIN_S = 20
@@ -65,7 +65,7 @@ def _run(host: str, port: int, greet: Callable[[str], None]) -> None:
 
         def on_ready() -> None:
             print(f"Brakeline is running at {settings.PUBLIC_URL or url}, with its data in {_storage()}", flush=True)
-            remember_url(url)
+            environment.remember_url(settings.DATA_DIR, url)
             greet(url)
             connections.close_all()
 

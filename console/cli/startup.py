@@ -26,16 +26,6 @@ def prepare(migrate: bool = True) -> None:
         connections.close_all()
 
 
-def remember_url(url: str) -> None:
-    (settings.DATA_DIR / "last-url").write_text(url)
-
-
-def last_url() -> str:
-    """Where a server of this data folder last listened, for links printed beside it."""
-    path = settings.DATA_DIR / "last-url"
-    return path.read_text() if path.exists() else "http://127.0.0.1:8000"
-
-
 @contextmanager
 def _migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":

@@ -1,4 +1,4 @@
-"""Loaded before any conftest.py: points Django at a throw-away data folder and at the database that --database names."""
+"""Loaded before conftest.py. Points Django at a throw-away data folder and at the database that --database names."""
 
 import os
 import tempfile
