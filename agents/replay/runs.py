@@ -3,8 +3,10 @@
 from decimal import Decimal
 from typing import Annotated, Any
 
-from brakeline.wire import Kind, Layer, Role, Tokens, Verdict
 from msgspec import Meta, Struct
+
+from brakeline.wire import Kind, Layer, Role, Tokens, Verdict
+from ledger.money import to_nanos
 
 
 class RunStep(Struct, kw_only=True, omit_defaults=True):
@@ -12,7 +14,8 @@ class RunStep(Struct, kw_only=True, omit_defaults=True):
 
     `at_ms` is when the call was checked, in Unix milliseconds. `digest` stands for the whole arguments and
     `result_digest` for the whole result. `verdict`, `layer` and `rule` are what the step got at the time; `ran` is
-    false for a call that was refused or never made.
+    false for a call that was refused or never made. `parallel` marks a call that began before the previous one's
+    result came, for logs without times.
     """
 
     tool: Annotated[str, Meta(min_length=1)]
@@ -35,9 +38,14 @@ class RunStep(Struct, kw_only=True, omit_defaults=True):
     output_tokens: Tokens = 0
     cost_usd: Decimal | None = None
     ran: bool = True
+    parallel: bool = False
     verdict: Verdict | None = None
     layer: Layer | None = None
     rule: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cost_usd is not None:
+            to_nanos(self.cost_usd)
 
 
 class Run(Struct, kw_only=True, omit_defaults=True):
