@@ -2,11 +2,13 @@
 
 import hashlib
 import secrets
+from collections.abc import Collection
 
 from django.db import transaction
 
 from agents.models import ApiKey, KeyRole
 from ledger import audit, clock, installation
+from ledger.errors import Refused
 from ledger.models import Tenant
 
 
@@ -18,6 +20,14 @@ def bearer_fingerprint(authorization: str) -> str:
     """The fingerprint of the key in an Authorization header, or empty."""
     scheme, _, secret = authorization.partition(" ")
     return fingerprint(secret.strip()) if scheme.lower() == "bearer" else ""
+
+
+def require_role(key: ApiKey | None, roles: Collection[str]) -> ApiKey:
+    if key is None:
+        raise Refused("Send a valid API key, as `Authorization: Bearer <key>`", status=401)
+    if key.role not in roles:
+        raise Refused(f"This call needs a key with the role {' or '.join(roles)}, not {key.role}", status=403)
+    return key
 
 
 @transaction.atomic

@@ -148,6 +148,8 @@ class Step(models.Model):
     rule = models.TextField(default="")
     message = models.TextField(default="")
     shadow = models.TextField(default="")
+    # An operator's note that went to the model with this verdict.
+    note = models.TextField(default="")
     max_output_tokens = models.BigIntegerField(null=True)
 
     # Where its money is booked: the tenant's hour and day when it began, and whether the shared pool pays too.

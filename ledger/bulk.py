@@ -17,6 +17,9 @@ M = TypeVar("M", bound=models.Model)
 Names = tuple[str, ...]
 Rows = Collection[Sequence[Any]]
 
+# Sums stop here, at about 4.6 billion dollars, rather than overflow.
+MAX_SUM = 2**62
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -112,7 +115,10 @@ class Table(Generic[M]):
         else:
             elements = ", ".join(self._element(vendor, name, i) for i, name in enumerate(columns))
             source = f"SELECT {elements} FROM jsonb_array_elements(%s::jsonb) given"
-        sums = ", ".join(f'"{name}" = {self._name}."{name}" + excluded."{name}"' for name in amounts)
+        least = "min" if vendor == "sqlite" else "least"
+        sums = ", ".join(
+            f'"{name}" = {least}({self._name}."{name}" + excluded."{name}", {MAX_SUM})' for name in amounts
+        )
         clash = f"ON CONFLICT ({_quoted(unique)}) DO {f'UPDATE SET {sums}' if sums else 'NOTHING'}" if unique else ""
         return f"INSERT INTO {self._name} ({_quoted(columns)}) {source} {clash}"
 

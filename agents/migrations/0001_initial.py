@@ -196,6 +196,7 @@ class Migration(migrations.Migration):
                 ("rule", models.TextField(default="")),
                 ("message", models.TextField(default="")),
                 ("shadow", models.TextField(default="")),
+                ("note", models.TextField(default="")),
                 ("max_output_tokens", models.BigIntegerField(null=True)),
                 ("started_ms", models.BigIntegerField()),
                 ("hour_ms", models.BigIntegerField()),

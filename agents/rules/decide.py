@@ -104,7 +104,7 @@ def decide(
     _wind(lineage, attempt.kind, enforced + withheld, shadow)
     if shadow:
         _note_refusal(caller.memory, attempt, shadow, finding)
-    _run(lineage, attempt, now_ms)
+    run(lineage, attempt.kind, attempt.name, attempt.call, now_ms)
     move(lineage, attempt.kind, held_nanos=hold.nanos, held_tokens=hold.input_tokens + hold.output_tokens)
     return Decision("allow", _hints(enforced), shadow, hold)
 
@@ -117,7 +117,13 @@ def report(lineage: Sequence[Member], attempt: Attempt, at_ms: int | None) -> No
         loops.refused(memory.loops, attempt.call, finding)
         if finding.verdict == "stop":
             memory.overdue = _ruling(finding)
-    _run(lineage, attempt, at_ms)
+    run(lineage, attempt.kind, attempt.name, attempt.call, at_ms)
+
+
+def run(lineage: Sequence[Member], kind: Kind, name: str, call: loops.Call, now_ms: int | None) -> None:
+    """Count a call that runs, whatever the rules thought of it."""
+    loops.started(lineage[0].memory.loops, call, now_ms)
+    quotas.count(lineage, kind, name, now_ms)
 
 
 def move(
@@ -214,8 +220,3 @@ def _wind(lineage: Sequence[Member], kind: Kind, rulings: list[Ruling], shadow: 
         memory.closed = False
         if kind != "llm":
             memory.quota_skips = 0
-
-
-def _run(lineage: Sequence[Member], attempt: Attempt, now_ms: int | None) -> None:
-    loops.started(lineage[0].memory.loops, attempt.call, now_ms)
-    quotas.count(lineage, attempt.kind, attempt.name, now_ms)

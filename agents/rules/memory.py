@@ -51,8 +51,10 @@ class Memory(Struct, array_like=True):
     # Held by its own tool and HTTP calls, which may be waiting for a sub-agent.
     tool_held_nanos: int = 0
     tool_held_tokens: int = 0
-    last_llm_nanos: int = 0
-    last_llm_tokens: int = 0
+    last_llm_nanos: int | None = None
+    last_output_tokens: int = 0
+    # Why the session itself is paused, stopped or killed.
+    halt: Ruling | None = None
     # The L1 stop that a call reported without a check would have got. A worker acts on it.
     overdue: Ruling | None = None
     # The rules of the refusal and the shadow trips already on the timeline, so that asking again adds no more.
