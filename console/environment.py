@@ -68,6 +68,13 @@ def public_url() -> SplitResult | None:
     return parts
 
 
+def trace_url() -> str:
+    example = "https://jaeger.example.com/trace/{trace_id}"
+    if url("BRAKELINE_TRACE_URL", ("https", "http"), example) and "{trace_id}" not in text("BRAKELINE_TRACE_URL"):
+        raise BadSetting(f"BRAKELINE_TRACE_URL has no {{trace_id}} in it. Write it like {example}.")
+    return text("BRAKELINE_TRACE_URL")
+
+
 def single_sign_on() -> dict[str, str]:
     issuer = url("BRAKELINE_OIDC_ISSUER", ("https", "http"), "https://accounts.google.com")
     names = ("BRAKELINE_OIDC_ISSUER", "BRAKELINE_OIDC_CLIENT_ID", "BRAKELINE_OIDC_CLIENT_SECRET")

@@ -36,6 +36,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "console.middleware.SignInRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "console.middleware.ExpectedFailureMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
@@ -56,6 +57,8 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
+# Where a step's trace id links to, with {trace_id} in its place.
+TRACE_URL = environment.trace_url()
 TIME_ZONE = "UTC"
 USE_I18N = False
 
@@ -121,6 +124,7 @@ LOGOUT_REDIRECT_URL = LOGIN_URL
 # Browsers share cookies between the ports of one host, where other Django sites use the default names.
 SESSION_COOKIE_NAME = "brakeline_session"
 CSRF_COOKIE_NAME = "brakeline_csrf"
+CSRF_FAILURE_VIEW = "console.errors.stale_form"
 
 LOGGING = {
     "version": 1,
@@ -140,6 +144,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # A warning for each 4xx would let any caller fill the disk.
         "django.request": {"level": "ERROR"},
+        "django.security": {"level": "CRITICAL"},
         **{
             name: {"level": environment.choice("BRAKELINE_LOG_LEVEL", ("info", "debug", "warning", "error")).upper()}
             for name in ("console", "agents", "ledger")

@@ -24,6 +24,11 @@ def keyed(resolver: URLResolver) -> URLResolver:
     return resolver
 
 
+handler400 = "console.errors.bad_request"
+handler403 = "console.errors.forbidden"
+handler404 = "console.errors.not_found"
+handler500 = "console.errors.server_error"
+
 urlpatterns = [
     *(
         path("", include(f"console.{file.parent.name}.urls"))

@@ -39,12 +39,14 @@ def _keys_of(request: HttpRequest) -> QuerySet[ApiKey]:
 def _create_and_show(
     request: HttpRequest, role: str, tenant: Tenant | None, name: str, replaces: ApiKey | None = None
 ) -> HttpResponse:
+    secret = keys.create_key(role, tenant, name, request.user.get_username())
+    url = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
     context = {
-        "secret": keys.create_key(role, tenant, name, request.user.get_username()),
+        "secret": secret,
         "name": name,
         "role": role,
         "replaces": replaces,
-        "url": settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+        "variables": f"export BRAKELINE_URL={url}\nexport BRAKELINE_API_KEY={secret}",
     }
     return render(request, "accounts/new_key.html", context)
 

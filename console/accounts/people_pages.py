@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
+from agents.models import ApiKey
 from console.accounts import links, people
 from console.accounts.access import ABILITIES, Can, requires
 from console.accounts.models import Role, User
@@ -82,7 +83,8 @@ def person(request: HttpRequest, pk: int) -> HttpResponse:
         else:
             messages.success(request, f"Saved the access of {user.username}.")
             return redirect("/" if user == request.user else "accounts:people")
-    return render(request, "accounts/person.html", {"form": form, "person": user})
+    keys_made = ApiKey.objects.filter(created_by=user.username, revoked_ms=None).count()
+    return render(request, "accounts/person.html", {"form": form, "person": user, "keys_made": keys_made})
 
 
 @admins_only

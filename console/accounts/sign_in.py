@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth import views as auth_views
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -18,6 +18,8 @@ from django.views.decorators.http import require_http_methods
 from console.accounts import links, throttle
 from console.accounts.models import Role, User
 from ledger import audit
+
+PASSWORD_HELP = "At least 8 characters, and not a common one."
 
 
 class SignInForm(AuthenticationForm):
@@ -50,7 +52,15 @@ class SignInView(auth_views.LoginView):
         return response
 
 
+class PasswordForm(PasswordChangeForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["new_password1"].help_text = PASSWORD_HELP
+        self.fields["new_password2"].help_text = ""
+
+
 class PasswordView(auth_views.PasswordChangeView):
+    form_class = PasswordForm
     template_name = "accounts/password.html"
     success_url = "/"
 
@@ -66,7 +76,7 @@ class WelcomeForm(forms.ModelForm):  # type: ignore[type-arg]
         strip=False,
         validators=[validate_password],
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text="At least 8 characters, and not a common one.",
+        help_text=PASSWORD_HELP,
     )
 
     class Meta:
