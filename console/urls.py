@@ -34,6 +34,5 @@ urlpatterns = [
         path("", include(f"console.{file.parent.name}.urls"))
         for file in sorted((settings.BASE_DIR / "console").glob("*/urls.py"))
     ),
+    keyed(path("api/v1/", include("agents.api.urls"))),
 ]
-if (settings.BASE_DIR / "agents/api/urls.py").exists():
-    urlpatterns.append(keyed(path("api/v1/", include("agents.api.urls"))))

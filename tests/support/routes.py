@@ -1,4 +1,4 @@
-"""The words in which each area's routes.py says who may use its routes. tests/platform/test_routes.py holds them to it."""
+"""How each area's routes.py says who may use its routes. tests/platform/test_routes.py holds them to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
