@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from celery import Celery, signals
-from celery.beat import Scheduler
+from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.core.cache import cache
 from django.db import close_old_connections
@@ -47,7 +47,6 @@ app.conf.update(
     worker_redirect_stdouts=False,
     # With a limit, a thread pool's worker fetches the next message only after a pause of a second or two.
     worker_prefetch_multiplier=0,
-    beat_scheduler="console.celery:CoalescingScheduler",
     beat_max_loop_interval=0.5,
 )
 
@@ -95,6 +94,10 @@ class CoalescingScheduler(Scheduler):
                 return False
             self.app.send_task(task, producer=producer)
         return True
+
+
+def beat_service() -> Service:
+    return Service(app, scheduler_cls=CoalescingScheduler)
 
 
 def _pulse(process: str) -> None:

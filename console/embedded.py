@@ -3,10 +3,9 @@
 from threading import Thread
 from typing import Any
 
-from celery import beat
 from celery.worker import state
 
-from console.celery import WORKER_OPTIONS, app
+from console.celery import WORKER_OPTIONS, app, beat_service
 
 WORKER_THREADS = 4
 
@@ -15,7 +14,7 @@ class EmbeddedCelery:
     def __init__(self) -> None:
         worker: Any = app.WorkController(**WORKER_OPTIONS, concurrency=WORKER_THREADS)
         self._pool = worker.pool
-        self._beat = beat.Service(app)
+        self._beat = beat_service()
         Thread(target=worker.start, name="celery-worker", daemon=True).start()
         Thread(target=self._beat.start, name="celery-beat", daemon=True).start()
 
