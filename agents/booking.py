@@ -48,29 +48,25 @@ def book(desk: Desk, lineage: list[Session], step: Step, sign: int = 1) -> None:
     session, nanos = lineage[0], sign * step.cost_nanos
     decide.move(lineage, step.kind, nanos=nanos, tokens=sign * step.tokens)
     desk.books.post(session.tenant_id, step.day, step.started_ms, step.pooled, spent=nanos)
-    fruitless = step.stall > 0
-    desk.books.rollups.add(
-        Slot(
-            session.tenant_id,
-            step.hour_ms,
-            step.day,
-            session.agent,
-            step.kind,
-            step.name,
-            step.provider,
-            step.labels,
-            step.basis,
-        ),
-        (
-            sign,
-            sign * step.input_tokens,
-            sign * step.cache_read_tokens,
-            sign * step.cache_write_tokens,
-            sign * step.output_tokens,
-            nanos,
-            sign * fruitless,
-            nanos * fruitless,
-        ),
+    desk.books.rollups.add(slot_of(step, session.tenant_id, session.agent), amounts_of(step, sign))
+
+
+def slot_of(step: Step, tenant_id: int, agent: str) -> Slot:
+    return Slot(tenant_id, step.hour_ms, step.day, agent, step.kind, step.name, step.provider, step.labels, step.basis)
+
+
+def amounts_of(step: Step, sign: int = 1) -> tuple[int, ...]:
+    """What a booked step adds to its rollup, in the order of `ledger.rollups.Amounts`."""
+    nanos, fruitless = sign * step.cost_nanos, step.stall > 0
+    return (
+        sign,
+        sign * step.input_tokens,
+        sign * step.cache_read_tokens,
+        sign * step.cache_write_tokens,
+        sign * step.output_tokens,
+        nanos,
+        sign * fruitless,
+        nanos * fruitless,
     )
 
 

@@ -12,10 +12,14 @@ from ledger.models import Tenant
 from ledger.money import to_usd
 
 
-def get_or_create_tenant(name: str) -> Tenant:
+def valid_name(name: str) -> str:
     if not 1 <= len(name) <= MAX_ID_LENGTH or "\0" in name:
         raise Refused(f"A tenant's name is text of 1 to {MAX_ID_LENGTH} characters", "tenant")
-    return Tenant.objects.get_or_create(name=name)[0]
+    return name
+
+
+def get_or_create_tenant(name: str) -> Tenant:
+    return Tenant.objects.get_or_create(name=valid_name(name))[0]
 
 
 def find_timezone(name: str) -> str:
