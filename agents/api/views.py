@@ -62,11 +62,10 @@ def problem_response(error: Refused) -> HttpResponse:
 def _arguments(request: HttpRequest, endpoint: Endpoint, key: ApiKey, ids: dict[str, str]) -> dict[str, Any]:
     texts = {name: unquote(value) for name, value in ids.items()}
     texts |= {name: request.GET[name] for name in endpoint.query_names if request.GET.get(name)}
-    arguments: dict[str, Any] = {}
     for name, text in texts.items():
         if len(text) > MAX_ID_LENGTH:
             raise Refused(f"{name}: Expected text of 1 to {MAX_ID_LENGTH} characters", name)
-        arguments[name] = text.replace("\0", "\ufffd")
+    arguments: dict[str, Any] = dict(texts)
     if key.tenant_id is not None:
         if "tenant" not in ids and "tenant" not in endpoint.query_names:
             raise Refused("This key is bound to a tenant, and this call concerns them all", status=403)

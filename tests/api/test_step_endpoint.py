@@ -114,5 +114,5 @@ def test_text_that_a_database_dislikes_is_replaced_and_booked(server, tenant):
     records[40] |= {"name": "t\0", "args": {"k\0": "v\0"}, "result": "half \ud83d, whole \U0001f600, text \\u0000"}
     body = json.dumps({"tenant": tenant, "session": "s\0", "record": records}).encode().replace(b"half", b"\xff")
     assert post_raw(server, body).status_code == 200
-    session = server.session(tenant, "s\0")
+    session = server.session(tenant, "s\ufffd")
     assert (session["steps"], session["spent_usd"]) == (100, "1.00")
