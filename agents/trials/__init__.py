@@ -1,0 +1,1 @@
+"""Trying a draft policy on stored sessions, and suggesting limits from them."""
