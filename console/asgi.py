@@ -13,11 +13,11 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 _django: Any = get_asgi_application()
 
-from agents.api import steps  # noqa: E402
-
 from agents import live  # noqa: E402
+from agents.api import steps  # noqa: E402
 from console import health  # noqa: E402
 from console.accounts.sockets import guarded  # noqa: E402
+from console.body_limit import limited  # noqa: E402
 from console.embedded import EmbeddedCelery  # noqa: E402
 
 
@@ -50,7 +50,7 @@ async def _lifespan(scope: Any, receive: Any, send: Any) -> None:
 
 _BY_PATH: dict[str, Any] = {"/api/v1/steps": steps.application, "/healthz": health.readiness, "/livez": health.liveness}
 _BY_TYPE: dict[str, Any] = {
-    "http": _with_static_files(ProxyHeadersMiddleware(_django, settings.TRUSTED_PROXIES)),
+    "http": _with_static_files(limited(ProxyHeadersMiddleware(_django, settings.TRUSTED_PROXIES))),
     "websocket": guarded(
         import_module("console.live.routing").websocket_urlpatterns
         if (settings.BASE_DIR / "console/live/routing.py").exists()

@@ -12,6 +12,7 @@ from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.core.cache import cache
 from django.db import close_old_connections
+from redis import RedisError
 
 from console.environment import pulse_file
 
@@ -35,7 +36,7 @@ TASK_MODULES = [module for name in settings.BRAKELINE_APPS if find_spec(module :
 app = Celery("brakeline", fixups=[], include=TASK_MODULES)
 app.set_default()
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_transport_options={"polling_interval": 0.02} if settings.EMBEDDED else {"socket_connect_timeout": 2},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
@@ -116,4 +117,5 @@ def _tidy_after_task(task: Any, **_: Any) -> None:
     if not task.request.is_eager:
         close_old_connections()
         _pulse("worker")
-        cache.delete(_lease_key(task.name))
+        with suppress(RedisError):
+            cache.delete(_lease_key(task.name))

@@ -7,7 +7,7 @@ from celery.worker import state
 
 from console.celery import WORKER_OPTIONS, app, beat_service
 
-WORKER_THREADS = 4
+WORKER_THREADS = 8
 
 
 class EmbeddedCelery:

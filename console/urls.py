@@ -8,13 +8,13 @@ from django.urls import URLPattern, URLResolver, include, path
 from django.views.decorators.csrf import csrf_exempt
 
 
-def leaves(patterns: Sequence[URLPattern | URLResolver], prefix: str = "") -> Iterator[tuple[str, URLPattern]]:
-    for pattern in patterns:
-        route = prefix + str(pattern.pattern)
-        if isinstance(pattern, URLResolver):
-            yield from leaves(pattern.url_patterns, route)
+def leaves(patterns: Sequence[URLPattern | URLResolver], namespace: str = "") -> Iterator[tuple[str, URLPattern]]:
+    """Each pattern with its full name, or its route if it has no name."""
+    for each in patterns:
+        if isinstance(each, URLResolver):
+            yield from leaves(each.url_patterns, f"{namespace}{each.namespace}:" if each.namespace else namespace)
         else:
-            yield route, pattern
+            yield namespace + each.name if each.name else f"/{each.pattern}", each
 
 
 def keyed(resolver: URLResolver) -> URLResolver:

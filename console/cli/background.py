@@ -6,7 +6,7 @@ from types import ModuleType
 
 from django.conf import settings
 
-from console.cli.startup import prepare
+from console.cli.startup import check_shared_settings, prepare
 from ledger.errors import Refused
 
 
@@ -17,6 +17,7 @@ def _celery() -> ModuleType:
             "To run them apart, set BRAKELINE_DATABASE_URL and BRAKELINE_REDIS_URL."
         )
     prepare()
+    check_shared_settings()
     return import_module("console.celery")
 
 

@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
         command.add_argument("--port", type=_number(0, 65535), default=8000, help="default: 8000; 0 picks a free one")
     worker = add(commands, "worker", "background:worker", "run a Celery worker (with PostgreSQL and Redis)")
-    worker.add_argument("--threads", type=_number(1, 64), default=4, help="tasks at once (default: %(default)s)")
+    worker.add_argument("--threads", type=_number(1, 256), default=8, help="tasks at once (default: %(default)s)")
     add(commands, "beat", "background:beat", "queue the periodic tasks (with PostgreSQL and Redis)")
     probe = add(commands, "probe", "probe:probe", "exit 0 if this data folder's web, worker or beat is healthy")
     probe.add_argument("process", choices=("web", "worker", "beat"))

@@ -14,7 +14,7 @@ from django.db import connections
 from filelock import FileLock, Timeout
 
 from console import environment
-from console.cli.startup import prepare
+from console.cli.startup import check_shared_settings, prepare
 from ledger.errors import Refused
 
 DRAIN_S = 20
@@ -59,6 +59,7 @@ def _run(host: str, port: int, greet: Callable[[str], None]) -> None:
                 ) from None
         listener = stack.enter_context(_bind(host, port))
         prepare()
+        check_shared_settings()
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         settings.ALLOWED_HOSTS.append(name)
         url = f"http://{name}:{listener.getsockname()[1]}"

@@ -1,17 +1,22 @@
 """Sets Django up and brings the database to this release's schema, safely beside other processes doing the same."""
 
 import atexit
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import django
 from django.conf import settings
+from django.core.cache import cache
 from django.core.management import call_command
 from django.db import Error, connection, connections
 from django.db.migrations.executor import MigrationExecutor
+from django.utils.crypto import salted_hmac
 from filelock import FileLock
 
 from ledger.errors import Refused
+
+logger = logging.getLogger(__name__)
 
 MIGRATION_LOCK_ID = int.from_bytes(b"brakemig")
 
@@ -24,6 +29,26 @@ def prepare(migrate: bool = True) -> None:
         with _migration_lock():
             _migrate()
         connections.close_all()
+
+
+def check_shared_settings() -> None:
+    """Only warns: the gate works without Redis, and a changed secret key may be meant."""
+    if settings.EMBEDDED:
+        return
+    from redis import RedisError
+
+    mine = salted_hmac("fingerprint", "").hexdigest()
+    try:
+        theirs = cache.get("secret-key", mine)
+        cache.set("secret-key", mine, None)
+    except RedisError as error:
+        logger.warning("Workers and live pages will wait for Redis. Check BRAKELINE_REDIS_URL. %s", error)
+        return
+    if theirs != mine:
+        logger.warning(
+            "The process started before this one had another secret key, so they cannot share sign-ins or stored "
+            "secrets. Give every process the same BRAKELINE_SECRET_KEY."
+        )
 
 
 @contextmanager

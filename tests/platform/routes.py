@@ -12,6 +12,10 @@ def a_key(world):
     return [ApiKey.objects.get(sha256=keys.fingerprint(keys.create_key("agent", world.tenant))).pk]
 
 
+def a_session(world):
+    return [world.tenant.name, world.session.key]
+
+
 ROUTES = [
     Route("accounts:sign-in", PUBLIC),
     Route("accounts:sso", PUBLIC),
@@ -27,4 +31,12 @@ ROUTES = [
     Route("accounts:keys", "admin"),
     Route("accounts:rotate-key", "admin", "POST", args=a_key),
     Route("accounts:revoke-key", "admin", "POST", args=a_key),
+    Route("openapi", PUBLIC),
+    Route("/api/v1/briefing", "key:agent key:admin"),
+    *(
+        Route("/api/v1/policies/{agent}", "key:admin", m, lambda world: ["bot"], everywhere=True)
+        for m in ("GET", "PUT")
+    ),
+    *(Route("/api/v1/tenants/{tenant}", "key:admin", m, lambda world: [world.tenant.name]) for m in ("GET", "PUT")),
+    *(Route("/api/v1/tenants/{tenant}/sessions/{session}", "key:admin", m, a_session) for m in ("GET", "PATCH")),
 ]

@@ -10,7 +10,8 @@ PUBLIC = "public"
 
 @dataclass(frozen=True)
 class Route:
-    """`name` is the URL's name, or its pattern if it has none. `who` lists roles, or key roles such as `key:admin`.
+    """`name` is the URL's name, or a path such as `/api/v1/tenants/{tenant}` whose blanks `args` fills in order.
+    `who` lists roles, or key roles such as `key:admin`.
 
     `args` and `data` are functions of a World, and may create rows. `everywhere` closes the route to users and keys
     that are bound to tenants. A route with `args` is taken to show something of `world.tenant`, and must be closed to
