@@ -3,8 +3,10 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
-from itertools import chain
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,25 +56,29 @@ def _values(path: Path) -> Iterator[tuple[int, Any]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:
-            lines = ((number, text) for number, text in enumerate(file, 1) if text.strip())
-            for first, text in lines:
-                value = _parse(path, first, text)
-                following = file.readline()
-                if isinstance(value, Unreadable) and following and not _is_record_line(text, following):
-                    yield first, _parse(path, first, text + following + file.read())
-                    return
-                yield first, value
-                for number, text in enumerate(chain([following], file), first + 1):
-                    if text.strip():
-                        yield number, _parse(path, number, text)
-                return
+            lines = _filled_lines(file, 1)
+            for number, text in islice(lines, 1):
+                value = _parse(path, number, text)
+                if isinstance(value, Unreadable):
+                    rest = file.read()
+                    if _is_one_document(text, rest):
+                        value = _parse(path, number, text + rest)
+                    else:
+                        lines = _filled_lines(BytesIO(rest), number + 1)
+                yield number, value
+            for number, text in lines:
+                yield number, _parse(path, number, text)
     except (OSError, EOFError, zlib.error) as error:
         yield 0, Unreadable(path, None, getattr(error, "strerror", None) or str(error))
 
 
-def _is_record_line(first: bytes, second: bytes) -> bool:
-    """Tells JSON Lines whose first line is broken from a document that is spread over many lines."""
-    return second.startswith(b"{") and not first.rstrip().endswith((b"[", b","))
+def _filled_lines(lines: Iterable[bytes], first: int) -> Iterator[tuple[int, bytes]]:
+    return ((number, text) for number, text in enumerate(lines, first) if text.strip())
+
+
+def _is_one_document(first_line: bytes, rest: bytes) -> bool:
+    """Tells a document that is spread over many lines from JSON Lines whose first line is broken."""
+    return first_line.strip(BOM_UTF8 + b" \t").startswith(b"[") or not rest.lstrip().startswith(b"{")
 
 
 def _parse(path: Path, line: int, text: bytes) -> Any:

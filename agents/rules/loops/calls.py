@@ -2,109 +2,28 @@
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
 
+from agents.rules.loops import vocabulary
 from agents.rules.loops.hashing import canonical, fingerprint, key_of
 from brakeline.wire import Kind, Role
 
-# Words of a tool's name. The first verb decides, so `get_update` reads and `update_list` writes.
-_READ_VERBS = frozenset(
-    [
-        "browse",
-        "check",
-        "count",
-        "describe",
-        "fetch",
-        "find",
-        "get",
-        "grep",
-        "inspect",
-        "list",
-        "load",
-        "look",
-        "lookup",
-        "open",
-        "poll",
-        "query",
-        "read",
-        "retrieve",
-        "search",
-        "select",
-        "show",
-        "status",
-        "view",
-    ]
-)
-_WRITE_VERBS = frozenset(
-    [
-        "add",
-        "append",
-        "apply",
-        "archive",
-        "assign",
-        "book",
-        "cancel",
-        "charge",
-        "commit",
-        "copy",
-        "create",
-        "delete",
-        "deploy",
-        "edit",
-        "insert",
-        "mark",
-        "mkdir",
-        "modify",
-        "notify",
-        "patch",
-        "pay",
-        "post",
-        "publish",
-        "put",
-        "refund",
-        "remove",
-        "rename",
-        "replace",
-        "save",
-        "schedule",
-        "send",
-        "set",
-        "store",
-        "submit",
-        "tag",
-        "update",
-        "upload",
-        "upsert",
-        "write",
-    ]
-)
-_INTERPRETERS = frozenset(["bash", "exec", "execute", "powershell", "python", "repl", "sh", "shell", "sql", "terminal"])
-_PAUSES = frozenset(("sleep", "wait"))
-_WRITE_METHODS = frozenset(("PUT", "PATCH", "DELETE"))
-_PROGRAM_KEYS = frozenset(("cmd", "code", "command", "script", "sql"))
-_PAYLOAD_KEYS = frozenset(("content", "contents", "diff", "patch"))
-
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-# A shell or SQL statement that changes something. Each pattern starts with one of few characters, which is fast.
-_WRITING_STATEMENT = re.compile(
-    r"[;&|\n] ?(?:sudo )?(?:rm|mv|cp|mkdir|touch|chmod|chown|ln|tee|patch|sed -i|(?:pip3?|npm|apt|apt-get) install"
-    r"|git (?:add|apply|checkout|commit|reset|restore|stash)"
-    r"|insert|update|delete|create|drop|alter|edit|write|str_replace|apply_patch)\b"
-)
-_REDIRECTION = re.compile(r">(?<![2=<-]>) ?(?!/dev/)[a-z./~][\w-]{0,80}[./]\w")
 # Scripts written without spaces give one token a character.
 _TOKEN = re.compile(r"[0-9a-z_\u00c0-\u0dff]+|[^\W_]")
 _SKETCHED_CHARS = 120
 _SCANNED_CHARS = 400
+_OPERATION_CHARS = 24
 
 
 class Call(Struct, array_like=True):
     """`sketch` sets one of 64 bits for each word of the arguments, so that rewordings share most bits.
 
-    `writes` is a guess from the name, the method or the statement. `program` marks a shell, SQL or code runner.
+    `writes` is declared, or guessed from the name, the method or the statement. `program` marks a shell, SQL or code
+    runner, and `aside` a tool in which the model only talks to itself.
     """
 
     fingerprint: int
@@ -114,32 +33,47 @@ class Call(Struct, array_like=True):
     sketch: int = 0
     writes: bool = False
     program: bool = False
+    aside: bool = False
 
     @property
     def key(self) -> int:
         """A poller is paced even when its arguments are withheld."""
         return key_of(self.fingerprint or (self.tool + 1 if self.role == "poller" else 0))
 
+    @property
+    def submits(self) -> bool:
+        """A write whose result is a receipt, rather than a program's output."""
+        return self.writes and not self.program
+
+
+class _Name(NamedTuple):
+    """What a name tells. `writes` is None if it has no known verb."""
+
+    hash: int
+    writes: bool | None
+    program: bool
+    aside: bool
+
 
 def describe_call(
     kind: Kind, name: str, args: Any, digest: str | None, role: Role | None, method: str | None = None
 ) -> Call:
+    method = (method or "").upper()
     unknown = not digest and (args is None or (kind == "llm" and args == {}))
-    identity = 0 if unknown else fingerprint(f"{kind}\0{name}\0{method or ''}\0{digest or canonical(args)}")
+    identity = 0 if unknown else fingerprint(f"{kind}\0{name}\0{method}\0{digest or canonical(args)}")
     if kind == "llm":
         return Call(identity, kind, role)
 
-    tool, writes, program = _read_name(name)
+    named = _read_name(name)
+    fields = args if type(args) is dict else {"": "" if args is None else args}
+    text = "\n".join(map(canonical, fields.values()))
     if kind == "http":
-        writes, program = (method or "").upper() in _WRITE_METHODS, False
-    elif role is None and name in _PAUSES:
-        role = "exempt"
-    text = _text_of(args)
-    if kind == "tool" and writes is None:
-        keys = args if type(args) is dict else ()
-        program = program or not _PROGRAM_KEYS.isdisjoint(keys)
-        writes = _statement_writes(args, text) if program else not _PAYLOAD_KEYS.isdisjoint(keys)
-    return Call(identity, kind, role, tool, _sketch(text), role == "write" or bool(writes), program)
+        writes, program, aside = method in vocabulary.WRITE_METHODS, False, False
+    else:
+        (writes, program), aside = _guess_effect(named, fields, text), named.aside
+        role = role or ("exempt" if name in vocabulary.PAUSES else None)
+    writes = role == "write" or (writes and role != "poller")
+    return Call(identity, kind, role, named.hash, _sketch(text), writes, program, aside)
 
 
 def likeness(sketch: int, other: int) -> float:
@@ -148,25 +82,35 @@ def likeness(sketch: int, other: int) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _read_name(name: str) -> tuple[int, bool | None, bool]:
-    """A short hash of the name, whether it says that the tool writes (None: no verb), and whether it runs programs."""
+def _read_name(name: str) -> _Name:
+    """The first verb decides, so `get_update` reads and `update_list` writes."""
     words = [word.lower() for word in _NAME_WORD.findall(name)]
-    writes = next((word in _WRITE_VERBS for word in words if word in _WRITE_VERBS or word in _READ_VERBS), None)
-    program = not _INTERPRETERS.isdisjoint(words)
-    return crc32(name.encode()) & 0xFFFF, None if program else writes, program
+    verb = next((word for word in words if word in vocabulary.WRITE_VERBS or word in vocabulary.READ_VERBS), None)
+    return _Name(
+        crc32(name.encode()) & 0xFFFF,
+        None if verb is None else verb in vocabulary.WRITE_VERBS,
+        not vocabulary.INTERPRETERS.isdisjoint(words),
+        verb is None and not vocabulary.ASIDES.isdisjoint(words),
+    )
 
 
-def _text_of(args: Any) -> str:
-    if args is None:
-        return ""
-    return "\n".join(map(canonical, args.values())) if type(args) is dict else canonical(args)
-
-
-def _statement_writes(args: Any, text: str) -> bool:
-    if type(args) is dict and type(args.get("command")) is list:
-        text = "\n".join(map(str, args["command"]))
+def _guess_effect(named: _Name, fields: dict[str, Any], text: str) -> tuple[bool, bool]:
+    """Whether the call writes, and whether it runs a program."""
+    if not named.program:
+        for key in vocabulary.OPERATION_KEYS:
+            # One tool with several operations, such as an editor with `view` and `create`.
+            operation = fields.get(key)
+            is_word = type(operation) is str and len(operation) <= _OPERATION_CHARS and operation.isidentifier()
+            if is_word and (writes := _read_name(operation).writes) is not None:
+                return writes, False
+        if named.writes is not None:
+            return named.writes, False
+        if vocabulary.PROGRAM_KEYS.isdisjoint(fields):
+            return not vocabulary.PAYLOAD_KEYS.isdisjoint(fields), False
+    if type(argv := fields.get("command")) is list:
+        text = "\n".join(map(str, argv))
     head = "\n" + text[:_SCANNED_CHARS].lower()
-    return bool(_WRITING_STATEMENT.search(head) or _REDIRECTION.search(head))
+    return bool(vocabulary.WRITING_STATEMENT.search(head) or vocabulary.REDIRECTION.search(head)), True
 
 
 def _sketch(text: str) -> int:

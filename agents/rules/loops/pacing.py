@@ -28,6 +28,12 @@ def time_call(state: LoopState, call: Call, now_ms: int) -> Start:
     return Start(key, now_ms & CLOCK_MASK, gap_ms, pause_ms, min(pause_ms, before.least_pause_ms), patient)
 
 
+def was_patient(state: LoopState, call_key: int) -> bool:
+    """Whether the call was patient when it began. One with unknown arguments is taken to be the latest."""
+    age = STARTS.age_of(state.starts, call_key) if call_key else 0
+    return bool(state.starts) and age is not None and state.start(age).patient
+
+
 def model_answered(state: LoopState, now_ms: int | None) -> None:
     if now_ms is not None and state.model_since_ms is not None and state.idle_since_ms is not None:
         state.idle_since_ms += max(now_ms - max(state.model_since_ms, state.idle_since_ms), 0)

@@ -3,21 +3,22 @@
 from agents.rules.loops.calls import Call, likeness
 from agents.rules.loops.hashing import key_of
 from agents.rules.loops.outcomes import Outcome, gist
-from agents.rules.loops.pacing import model_answered, time_call
-from agents.rules.loops.state import ANSWERS, KEYS, STARTS, Answer, LoopState, Yield
+from agents.rules.loops.pacing import model_answered, time_call, was_patient
+from agents.rules.loops.state import ANSWERS, KEYS, STARTS, Answer, LoopState, Past, Yield
 
 # Waste, in points. A first error or empty result still teaches something; a replay teaches nothing.
-REPEAT_POINTS = 4
+_REPEAT_POINTS = 4
 _REWORDING_POINTS = 3
 _SEEN_POINTS = 2
 _MISS_POINTS = 1
-# Each step of progress earns a point of patience, up to this many.
+# Each step of progress earns a point of credit, up to this many.
 _MOST_CREDIT = 4
 
-REWORDING_LIKENESS = 0.6
+_REWORDING_LIKENESS = 0.6
 # Undoing and redoing an edit is normal work; doing so again and again is a cycle.
 _MOST_REDOS = 3
 _MOST_COUNTED = 255
+_STOCK_REPLY_CHARS = 200
 
 
 def started(state: LoopState, call: Call, now_ms: int | None) -> None:
@@ -47,82 +48,77 @@ def observe(state: LoopState, call: Call, outcome: Outcome | None, now_ms: int |
         return 0
 
     key = call.key
-    age = ANSWERS.age_of(state.answers, key)
-    before = None if age is None else state.answer(age)
+    past = state.past(key)
     result = key_of(outcome.fingerprint)
-    loose = key_of(gist(outcome, call.writes and not call.program)) if before or call.writes else 0
-    same = bool(before and result and (result == before.result or loose == before.gist))
-    runs = min(before.runs + 1, _MOST_COUNTED) if before else 1
-    changed = age is None or age >= state.since_change
-    unbroken = age is not None and age <= state.since_progress and not changed
+    # Most calls are new and fruitful, and are spared the cost of the looser hash.
+    loose = key_of(gist(outcome, call.submits)) if past or call.writes or outcome.empty or outcome.failed else 0
+    same = bool(past and result and (result == past.answer.result or loose == past.answer.gist))
+    brought, points = _appraise(state, call, outcome, past, same)
 
-    if (
-        outcome.useful is None
-        and not outcome.failed
-        and (call.writes or outcome.acknowledged)
-        and changed
-        and runs <= _MOST_REDOS
-    ):
-        brought, points = Yield.PROGRESS, 0
-        state.since_change = 0
-    elif outcome.useful:
-        brought, points = Yield.PROGRESS, 0
-    elif same and not changed:
-        brought, points = Yield.REPEAT, REPEAT_POINTS if unbroken else _SEEN_POINTS
-    elif before and age and result and not same and not outcome.empty and not _was_answered(state, result):
-        # Something happened in between and the answer moved, as when fewer tests fail.
-        brought, points = Yield.PROGRESS, 0
-    else:
-        brought, points = _weigh(state, call, outcome, result)
-
-    polling = call.role == "poller" or _was_patient(state, key)
-    if brought and (polling or (outcome.transient and now_ms is None)) and outcome.useful is None:
+    waiting = call.role == "poller" or was_patient(state, key) or (outcome.transient and now_ms is None)
+    if brought > Yield.CHANGE and waiting and outcome.useful is None:
         brought = Yield.NEUTRAL
-    if brought == Yield.PROGRESS:
-        _progress(state)
-    else:
-        state.since_progress += 1
-        if brought != Yield.NEUTRAL:
-            state.streak += 1
-            state.waste += 0 if outcome.transient else points
-    if state.polling_since_ms is None and (call.role == "poller" or (polling and same and not outcome.transient)):
+    if brought == Yield.SEEN and not state.since_progress and _is_stock_reply(state, call, outcome):
+        state.streak += 1
+    _score(state, brought, 0 if outcome.transient else points)
+    polled = call.role == "poller" or (waiting and brought == Yield.NEUTRAL and not outcome.transient)
+    if polled and state.polling_since_ms is None:
         state.polling_since_ms = now_ms
     state.troubled_tool = call.tool if outcome.transient else None
-    state.since_change += 1
-    repeats = (
-        min(before.repeats + 1, _MOST_COUNTED)
-        if before and same and unbroken and brought and not outcome.transient
-        else 1
-    )
+
+    repeats = runs = 1
+    if past:
+        runs = min(past.answer.runs + 1, _MOST_COUNTED)
+        if same and brought > Yield.CHANGE and not outcome.transient:
+            repeats = min(past.repeats + 1, _MOST_COUNTED)
     state.answers = ANSWERS.push(state.answers, key, result, loose, call.sketch, call.tool, repeats, runs, brought)
-    return state.streak or int(brought != Yield.PROGRESS)
-
-
-def _weigh(state: LoopState, call: Call, outcome: Outcome, result: int) -> tuple[Yield, int]:
-    brought = Yield.FAILED if outcome.failed else Yield.EMPTY if outcome.empty else Yield.SEEN
-    if _was_answered(state, result):
-        recent = state.newest_answers(state.since_change)
-        reworded = any(answer.result == result and is_rewording(call, answer) for answer in recent)
-        return brought, _REWORDING_POINTS if reworded else _SEEN_POINTS
-    if outcome.failed or outcome.empty or outcome.useful is False:
-        return brought, _MISS_POINTS
-    return Yield.PROGRESS, 0
+    return state.streak or int(brought == Yield.NEUTRAL)
 
 
 def is_rewording(call: Call, answer: Answer) -> bool:
-    return answer.tool == call.tool and likeness(call.sketch, answer.sketch) >= REWORDING_LIKENESS
+    return answer.tool == call.tool and likeness(call.sketch, answer.sketch) >= _REWORDING_LIKENESS
 
 
-def _was_answered(state: LoopState, result: int) -> bool:
-    # Shifted by one field, the rows begin with their result.
-    return ANSWERS.age_of(state.answers[4:], result) is not None
+def _appraise(state: LoopState, call: Call, outcome: Outcome, past: Past | None, same: bool) -> tuple[Yield, int]:
+    """What the call brought, and the waste that this adds."""
+    if outcome.useful:
+        return Yield.CHANGE if call.writes else Yield.PROGRESS, 0
+    if same and past and past.current:
+        return Yield.REPEAT, _REPEAT_POINTS if past.repeats else _SEEN_POINTS
+    if call.aside:
+        return Yield.NEUTRAL, 0
+
+    trusted = outcome.useful is None
+    wrote = call.writes or (outcome.acknowledged and not call.program)
+    if trusted and wrote and not outcome.failed and (not past or past.answer.runs < _MOST_REDOS):
+        return Yield.CHANGE, 0
+    miss = Yield.FAILED if outcome.failed else Yield.EMPTY if outcome.empty else Yield.SEEN
+    result = key_of(outcome.fingerprint)
+    if same or state.has_result(result):
+        recent = state.newest_answers(state.since_change)
+        reworded = any(answer.result == result and is_rewording(call, answer) for answer in recent)
+        return miss, _REWORDING_POINTS if reworded else _SEEN_POINTS
+    # The same question has a new answer: a job has advanced, or fewer tests fail after some other call.
+    moved = past and result and (past.age or not outcome.failed)
+    return (Yield.PROGRESS, 0) if trusted and (moved or miss == Yield.SEEN) else (miss, _MISS_POINTS)
 
 
-def _was_patient(state: LoopState, key: int) -> bool:
-    if not state.starts:
-        return False
-    age = STARTS.age_of(state.starts, key) if key else 0
-    return age is not None and state.start(age).patient
+def _is_stock_reply(state: LoopState, call: Call, outcome: Outcome) -> bool:
+    """A short answer that a second question gets too, such as "service unavailable", was no progress the first time."""
+    last = state.newest_answers(1)
+    same = bool(last) and (last[0].tool, last[0].result) == (call.tool, key_of(outcome.fingerprint))
+    return same and not call.program and 0 < len(outcome.text) <= _STOCK_REPLY_CHARS
+
+
+def _score(state: LoopState, brought: Yield, points: int) -> None:
+    state.since_change = 1 if brought == Yield.CHANGE else state.since_change + 1
+    if brought <= Yield.CHANGE:
+        _progress(state)
+        return
+    state.since_progress += 1
+    if brought != Yield.NEUTRAL:
+        state.streak += 1
+        state.waste += points
 
 
 def _progress(state: LoopState) -> None:

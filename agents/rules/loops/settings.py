@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 DEFAULT_FRUITLESS_CALLS = 5
+DEFAULT_IDENTICAL_CALLS = 4
 
 
 class LoopSettings(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -25,7 +26,7 @@ class LoopSettings(Struct, kw_only=True, forbid_unknown_fields=True):
             title="Identical calls",
             description="The most times that one call may get the same result with no progress between.",
         ),
-    ] = 4
+    ] = DEFAULT_IDENTICAL_CALLS
     poll_interval_s: Annotated[
         int,
         Meta(

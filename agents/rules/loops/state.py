@@ -10,14 +10,15 @@ LONGEST_CYCLE = 16
 
 
 class Yield(IntEnum):
-    """What a call brought."""
+    """What a call brought. A change is progress that also makes earlier answers out of date. Waiting is neutral."""
 
     PROGRESS = 0
-    NEUTRAL = 1
-    EMPTY = 2
-    FAILED = 3
-    SEEN = 4
-    REPEAT = 5
+    CHANGE = 1
+    NEUTRAL = 2
+    EMPTY = 3
+    FAILED = 4
+    SEEN = 5
+    REPEAT = 6
 
 
 class Answer(NamedTuple):
@@ -31,6 +32,18 @@ class Answer(NamedTuple):
     repeats: int
     runs: int
     brought: int
+
+
+class Past(NamedTuple):
+    """The last time that a call ran: how many calls ago, and whether its answer is `current`, with no write since.
+
+    `repeats` is 0 if there has been progress since.
+    """
+
+    answer: Answer
+    age: int
+    current: bool
+    repeats: int
 
 
 class Start(NamedTuple):
@@ -95,8 +108,16 @@ class LoopState(Struct, array_like=True):
     model_since_ms: int | None = None
     polling_since_ms: int | None = None
 
-    def answer(self, age: int) -> Answer:
-        return Answer._make(ANSWERS.row.unpack_from(self.answers, age * ANSWERS.size))
+    def past(self, call_key: int) -> Past | None:
+        age = ANSWERS.age_of(self.answers, call_key)
+        if age is None:
+            return None
+        answer = Answer._make(ANSWERS.row.unpack_from(self.answers, age * ANSWERS.size))
+        return Past(answer, age, age < self.since_change, answer.repeats if age <= self.since_progress else 0)
+
+    def has_result(self, result_key: int) -> bool:
+        # Shifted by one field, the rows begin with their result.
+        return ANSWERS.age_of(self.answers[4:], result_key) is not None
 
     def newest_answers(self, count: int) -> list[Answer]:
         return list(map(Answer._make, ANSWERS.row.iter_unpack(self.answers[: count * ANSWERS.size])))

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from agents.rules.loops.calls import Call, likeness
 from agents.rules.loops.pacing import CLOCK_MASK, time_call
-from agents.rules.loops.progress import REPEAT_POINTS, is_rewording
-from agents.rules.loops.settings import DEFAULT_FRUITLESS_CALLS, LoopSettings
-from agents.rules.loops.state import ANSWERS, KEYS, STARTS, Answer, LoopState, Yield
+from agents.rules.loops.progress import is_rewording
+from agents.rules.loops.settings import DEFAULT_FRUITLESS_CALLS, DEFAULT_IDENTICAL_CALLS, LoopSettings
+from agents.rules.loops.state import KEYS, LONGEST_CYCLE, STARTS, Answer, LoopState, Past, Yield
 from brakeline.wire import Verdict
 
 _STRIKES = 3
@@ -18,6 +18,7 @@ _SECOND_RUN_POINTS = 8
 _REWORDING_POINTS = 12
 # Debugging a command takes more tries than rewording a search, and so does a new approach.
 _EXTRA_TRIES = 2
+_NEW_APPROACH_TRIES = 6
 _NEW_APPROACH_LIKENESS = 0.4
 
 _MOVE_ON = "Try a different approach, answer with what you have, or ask a person."
@@ -69,69 +70,64 @@ def forgive(state: LoopState) -> None:
 
 
 def _judge_tool(state: LoopState, call: Call, name: str, settings: LoopSettings) -> Finding | None:
-    age = ANSWERS.age_of(state.answers, call.key)
-    before = state.answer(age) if age is not None and age < state.since_change else None
-    repeats = before.repeats if before and age is not None and age <= state.since_progress else 0
+    past = state.past(call.key)
+    if past and not past.current:
+        past = None
     limit = settings.fruitless_calls
     # A policy that allows more than the default is given more by every rule.
-    waste = state.waste * DEFAULT_FRUITLESS_CALLS / max(limit, DEFAULT_FRUITLESS_CALLS)
-    needed = _THIRD_RUN_POINTS + REPEAT_POINTS * max(settings.identical_calls - 4, 0)
+    waste = state.waste / max(limit / DEFAULT_FRUITLESS_CALLS, settings.identical_calls / DEFAULT_IDENTICAL_CALLS, 1)
 
-    if repeats >= settings.identical_calls or (repeats > 1 and waste >= needed):
-        return _strike(state, _repeat_rule(call, age), _repeated(call, name, repeats, age), _MOVE_ON)
-    if before and repeats <= 1 and waste >= _SECOND_RUN_POINTS and not state.troubled_tool:
+    hint = None
+    if past and past.repeats > 1:
+        rule, what = _repeated(call, name, past)
+        if past.repeats >= settings.identical_calls or waste >= _THIRD_RUN_POINTS:
+            return _strike(state, rule, what, _MOVE_ON)
+        hint = Finding("allow", rule, f"{what} {_MOVE_ON}") if state.streak else None
+    elif past and waste >= _SECOND_RUN_POINTS and state.troubled_tool is None:
         what = f"{name} already answered this exact call, and the last {state.streak} calls brought nothing new."
         return _strike(state, "cycle", what, _MOVE_ON)
-    if state.streak < min(limit - 1, _HINT_AFTER_CALLS):
-        if repeats > 1 and state.streak:
-            return Finding("allow", _repeat_rule(call, age), f"{_repeated(call, name, repeats, age)} {_MOVE_ON}")
-        return None
+    if state.streak < max(min(limit - 1, _HINT_AFTER_CALLS), 2):
+        return hint
 
     stale = [answer for answer in state.newest_answers(state.since_progress) if answer.brought != Yield.NEUTRAL]
     what = _fruitless(state, call, name, stale)
-    new_write = call.writes and before is None
-    if state.streak >= limit and not _is_worth_a_try(state, call, stale, limit):
-        return _strike(state, "no_progress", what, _MOVE_ON)
-    if waste >= _REWORDING_POINTS and not before and not new_write and any(is_rewording(call, old) for old in stale):
-        return _strike(state, "rewording", f"{what[:-1]}, and this call only rewords an earlier one.", _MOVE_ON)
-    if any(answer.tool == call.tool for answer in stale):
-        return Finding("allow", "no_progress", f"{what} {_MOVE_ON}")
-    return None
+    if state.streak >= limit and not _is_worth_a_try(state, call, past, stale, limit):
+        return _strike(state, "cycle" if past and past.age else "no_progress", f"{what}.", _MOVE_ON)
+    if waste >= _REWORDING_POINTS and not past and any(is_rewording(call, old) for old in stale):
+        return _strike(state, "rewording", f"{what}, and this call only rewords an earlier one.", _MOVE_ON)
+    if not hint and any(answer.tool == call.tool for answer in stale):
+        return Finding("allow", "no_progress", f"{what}. {_MOVE_ON}")
+    return hint
 
 
-def _is_worth_a_try(state: LoopState, call: Call, stale: list[Answer], limit: int) -> bool:
+def _is_worth_a_try(state: LoopState, call: Call, past: Past | None, stale: list[Answer], limit: int) -> bool:
     """Leaves a way out of a streak. A policy stricter than the default gets its first skip exactly as it asks."""
     if limit < DEFAULT_FRUITLESS_CALLS and not state.strikes:
         return False
     over = state.streak - limit
     alike = [answer for answer in stale if answer.tool == call.tool]
-    if not alike:
-        return over < 3 * _EXTRA_TRIES
+    if not alike and not past:
+        return over < _NEW_APPROACH_TRIES
     if not call.program:
         return False
-    if call.writes and all(answer.call != call.key for answer in alike):
-        return over < 3 * _EXTRA_TRIES
     unlike = all(likeness(call.sketch, answer.sketch) < _NEW_APPROACH_LIKENESS for answer in alike)
-    return over < (3 * _EXTRA_TRIES if unlike else _EXTRA_TRIES)
+    return over < (_NEW_APPROACH_TRIES if unlike else _EXTRA_TRIES)
 
 
-def _repeat_rule(call: Call, age: int | None) -> str:
-    return "repeated_write" if call.writes and not call.program else "cycle" if age else "repeated_call"
-
-
-def _repeated(call: Call, name: str, repeats: int, age: int | None) -> str:
-    if call.writes and not call.program:
-        return f"{name} was already called {repeats} times with these arguments."
-    cycle = f", in a cycle of {age + 1} calls" if age else ""
-    return f"{name} gave the same result to the same call {repeats} times{cycle}."
+def _repeated(call: Call, name: str, past: Past) -> tuple[str, str]:
+    """The rule's name, and what happened."""
+    if call.submits:
+        return "repeated_write", f"{name} was already called {past.repeats} times with these arguments."
+    what = f"{name} gave the same result to the same call {past.repeats} times"
+    return ("cycle", f"{what}, in a cycle of {past.age + 1} calls.") if past.age else ("repeated_call", f"{what}.")
 
 
 def _fruitless(state: LoopState, call: Call, name: str, stale: list[Answer]) -> str:
     kinds = {answer.brought for answer in stale}
     brought = _BROUGHT.get(kinds.pop() if len(kinds) == 1 else Yield.SEEN, "brought nothing new")
     if all(answer.tool == call.tool for answer in stale):
-        return f"{name} {brought} {state.streak} times in a row."
-    return f"The last {state.streak} calls {brought}."
+        return f"{name} {brought} {state.streak} times in a row"
+    return f"The last {state.streak} calls {brought}"
 
 
 def _judge_model(state: LoopState, call: Call, name: str, settings: LoopSettings) -> Finding | None:
@@ -163,11 +159,7 @@ def _overdue(state: LoopState, name: str, settings: LoopSettings, now_ms: int | 
 def _pace(state: LoopState, call: Call, name: str, settings: LoopSettings, now_ms: int | None) -> Finding | None:
     """Polls of different jobs do not hold each other up, unless a whole round of them has shown nothing new."""
     age = STARTS.age_of(state.starts, call.key)
-    if (
-        age is None
-        and state.starts
-        and state.since_progress >= len(state.starts) // STARTS.size > settings.fruitless_calls
-    ):
+    if age is None and state.starts and state.since_progress > LONGEST_CYCLE:
         age = 0
     if now_ms is None or age is None:
         return None
