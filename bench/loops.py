@@ -78,7 +78,7 @@ def score(runs: list[Run]) -> None:
     policy = resolve()
     rules: dict[str, Callable[[Run], int | None]] = {
         "Brakeline, default policy": lambda run: replay(run, policy).first_refusal,
-        "The same tool three times in a row": lambda run: first_in_a_row(run, 3, lambda step: step.tool),
+        "The same tool a fourth time in a row": lambda run: first_in_a_row(run, 4, lambda step: step.tool),
         "A flat limit of 12 calls a turn": lambda run: first_in_a_row(run, 13, lambda step: None),
         "The third identical call in a row": lambda run: first_in_a_row(run, 3, identity),
         "The fifth identical call in a row": lambda run: first_in_a_row(run, 5, identity),
@@ -87,14 +87,14 @@ def score(runs: list[Run]) -> None:
     if not labels["healthy"] or not labels["runaway"]:
         return
     calls = sum(len(run.steps) for run in runs if run.label == "runaway")
-    print(f"\n{'Rule':<36}{'Healthy interrupted':>21}{'Runaways caught':>17}{'Calls saved':>13}")
+    print(f"\n{'Rule':<38}{'Healthy interrupted':>21}{'Runaways caught':>17}{'Calls saved':>13}")
     for title, rule in rules.items():
         refused = [(run, at) for run in runs if (at := rule(run)) is not None]
         interrupted, caught = (
             sum(run.label == label for run, _ in refused) / labels[label] for label in ("healthy", "runaway")
         )
         saved = sum(len(run.steps) - at for run, at in refused if run.label == "runaway") / calls
-        print(f"{title:<36}{interrupted:>21.1%}{caught:>17.1%}{saved:>13.1%}")
+        print(f"{title:<38}{interrupted:>21.1%}{caught:>17.1%}{saved:>13.1%}")
 
 
 def main(paths: list[str]) -> None:

@@ -40,7 +40,7 @@ def replay(run: Run, policy: Policy) -> Replayed:
 
 def replay_steps(steps: Iterable[RunStep], policy: Policy) -> Replayed:
     """Reads the steps once, so they may come from a cursor. A shadow policy is replayed as if it were enforced."""
-    session = _Session(structs.replace(policy, mode="enforce"))
+    session = Replayer(structs.replace(policy, mode="enforce"))
     result = Replayed()
     rest = iter(steps)
     for step in rest:
@@ -63,18 +63,20 @@ def _cost_nanos(step: RunStep) -> int:
     return to_nanos(step.cost_usd) if step.cost_usd else 0
 
 
-class _Session:
-    """A call holds what it really cost, and its result arrives when it really did."""
+class Replayer:
+    """One session, which may be a sub-agent. A call holds what it really cost, and its result arrives when it did."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, key: str = "", parent: "Replayer | None" = None) -> None:
         self.policy = policy
-        self.tally = Tally(Limits.of(policy))
-        self.lineage = [self.tally]
+        self.tally = Tally(Limits.of(policy), key)
+        self.lineage: list[Tally] = [self.tally, *(parent.lineage if parent else ())]
         self.cost_nanos = 0
         self.turn = 0
         self.delay_ms = 0
-        # By the time of the result, then in the order of the calls.
-        self.in_flight: list[tuple[int, int, RunStep, loops.Call, int]] = []
+        # One heap for a family: by the time of the result, then in the order of the calls.
+        self.in_flight: list[tuple[int, int, RunStep, loops.Call, int, list[Tally]]] = (
+            parent.in_flight if parent else []
+        )
 
     def take(self, step: RunStep) -> Ruling | None:
         """The refusal that this step gets, if any."""
@@ -97,6 +99,7 @@ class _Session:
                 self.cost_nanos += nanos
                 return None
             if decision.ruling.rule == "holds" or now_ms is None:
+                assert self.in_flight
                 self._settle(None)
             else:
                 wait_ms = decision.ruling.retry_after_ms or 1
@@ -106,7 +109,7 @@ class _Session:
             return decision.ruling
         self.cost_nanos += nanos
         ends_ms = 0 if now_ms is None else now_ms + int(step.duration_ms or 0)
-        heappush(self.in_flight, (ends_ms, self.tally.steps, step, attempt.call, nanos))
+        heappush(self.in_flight, (ends_ms, self.lineage[-1].steps, step, attempt.call, nanos, self.lineage))
         return None
 
     def _describe(self, step: RunStep) -> decide.Attempt:
@@ -119,12 +122,12 @@ class _Session:
     def _settle(self, until_ms: int | None) -> None:
         # Times are whole milliseconds, so a result may seem to come just after the call that followed it.
         while self.in_flight and (until_ms is None or self.in_flight[0][0] <= until_ms + 1):
-            ends_ms, _, step, call, nanos = heappop(self.in_flight)
+            ends_ms, _, step, call, nanos, lineage = heappop(self.in_flight)
             if (tokens := step.input_tokens + step.output_tokens) or nanos:
-                decide.move(self.lineage, step.kind, held_nanos=-nanos, held_tokens=-tokens, nanos=nanos, tokens=tokens)
+                decide.move(lineage, step.kind, held_nanos=-nanos, held_tokens=-tokens, nanos=nanos, tokens=tokens)
             outcome = None
             if step.ran:
                 result, digest = clean(step.result)
                 digest = step.result_digest or digest
                 outcome = loops.describe_outcome(result, digest, step.error, step.status, step.useful)
-            decide.observe(self.tally.memory, call, outcome, step.error, None if step.at_ms is None else ends_ms)
+            decide.observe(lineage[0].memory, call, outcome, step.error, None if step.at_ms is None else ends_ms)
