@@ -40,6 +40,8 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
+# The policy editor posts five fields for each of up to 400 rules.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -126,6 +128,7 @@ SESSION_COOKIE_NAME = "brakeline_session"
 CSRF_COOKIE_NAME = "brakeline_csrf"
 CSRF_FAILURE_VIEW = "console.errors.stale_form"
 
+LOG_FORMAT = environment.choice("BRAKELINE_LOG_FORMAT", ("text", "json"))
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -136,7 +139,7 @@ LOGGING = {
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",
-            "formatter": environment.choice("BRAKELINE_LOG_FORMAT", ("text", "json")),
+            "formatter": LOG_FORMAT,
         }
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},

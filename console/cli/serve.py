@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import socket
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from console import environment
 from console.cli.startup import check_shared_settings, prepare
+from console.logs import JsonFormatter
 from ledger.errors import Refused
 
 DRAIN_S = 20
@@ -65,7 +67,7 @@ def _run(host: str, port: int, greet: Callable[[str], None]) -> None:
         url = f"http://{name}:{listener.getsockname()[1]}"
 
         def on_ready() -> None:
-            print(f"Brakeline is running at {settings.PUBLIC_URL or url}, with its data in {_storage()}", flush=True)
+            _say(f"Brakeline is running at {settings.PUBLIC_URL or url}, with its data in {_storage()}")
             environment.remember_url(settings.DATA_DIR, url)
             greet(url)
             connections.close_all()
@@ -90,6 +92,13 @@ def _run(host: str, port: int, greet: Callable[[str], None]) -> None:
             raise Refused("The server did not start. The reason is logged above.")
 
 
+def _say(text: str) -> None:
+    """Whatever the log level, since a sign-in link is printed nowhere else."""
+    if settings.LOG_FORMAT == "json":
+        text = JsonFormatter().format(logging.LogRecord(__name__, logging.INFO, "", 0, text, None, None))
+    print(text, flush=True)
+
+
 def _storage() -> str:
     return "PostgreSQL" if connections["default"].vendor == "postgresql" else str(settings.DATA_DIR)
 
@@ -99,9 +108,7 @@ def serve(host: str, port: int) -> None:
         from console.accounts import links
 
         if path := links.first_admin_link():
-            print(
-                f"Open this one-time link to become its admin:\n\n    {settings.PUBLIC_URL or url}{path}\n", flush=True
-            )
+            _say(f"Open this one-time link to become its admin:\n\n    {settings.PUBLIC_URL or url}{path}\n")
 
     _run(host, port, greet)
 
@@ -110,7 +117,7 @@ def demo(host: str, port: int) -> None:
     def greet(url: str) -> None:
         from console.accounts import links
 
-        print(f"Sign in with this one-time link:\n\n    {url}{links.demo_link()}\n", flush=True)
+        _say(f"Sign in with this one-time link:\n\n    {url}{links.demo_link()}\n")
         resolve_name("console.demo:start")(url)
 
     # Made-up data must never reach a real installation, whatever this shell is set up for.

@@ -55,12 +55,12 @@ class Process:
             )
         return self
 
-    def wait_until_ready(self):
-        def check():
-            assert self.running, f"{self.command} ended with {self.popen.returncode}:\n{self.log}"
-            return self.ready()
+    def ready_or_fail(self):
+        assert self.running, f"{self.command} ended with {self.popen.returncode}:\n{self.log}"
+        return self.ready()
 
-        wait_for(check, 180, f"{self.command} to start")
+    def wait_until_ready(self):
+        wait_for(self.ready_or_fail, 180, f"{self.command} to start")
         return self
 
     def start(self):
