@@ -78,7 +78,9 @@ def _filled_lines(lines: Iterable[bytes], first: int) -> Iterator[tuple[int, byt
 
 def _is_one_document(first_line: bytes, rest: bytes) -> bool:
     """Tells a document that is spread over many lines from JSON Lines whose first line is broken."""
-    return first_line.strip(BOM_UTF8 + b" \t").startswith(b"[") or not rest.lstrip().startswith(b"{")
+    second_line = rest.lstrip().partition(b"\n")[0].rstrip()
+    is_record = second_line.startswith(b"{") and second_line.endswith(b"}")
+    return first_line.strip(BOM_UTF8 + b" \t").startswith(b"[") or not is_record
 
 
 def _parse(path: Path, line: int, text: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -27,7 +27,7 @@ class _ChatCall(Struct):
 class Message(Struct):
     """A message, a Responses item or a content block. The three share most of their fields."""
 
-    role: str | None = None
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
     type: str = ""
     id: str | None = None
     name: str | None = None

@@ -102,6 +102,14 @@ def test_rising_page_numbers_with_one_body_are_skipped_by_the_seventh():
     assert agent.first_refused <= 7
 
 
+@pytest.mark.parametrize(("name", "result"), [("fetch_page", {"ok": True}), ("book_search", NOTHING)])
+def test_a_read_is_not_mistaken_for_a_batch_of_writes(name, result):
+    agent = Agent()
+    for page in range(6):
+        agent.call(name, {"page": page}, result)
+    assert agent.first_refused == 6
+
+
 def test_alternating_offsets_are_skipped_by_the_seventh():
     agent = Agent()
     for offset in [0, 100] * 4:

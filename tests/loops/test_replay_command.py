@@ -184,6 +184,12 @@ def test_an_error_inside_a_document_is_named_by_its_own_line(run):
     assert "runs.jsonl:4: not JSON" in run('\n{\n "id": "x",\n "steps": oops\n}')[2]
 
 
+def test_a_log_of_another_style_is_refused_rather_than_passed_as_healthy(run):
+    status, out, err = run(lines([{"role": "model", "parts": []}]))
+    assert (status, out) == (1, "")
+    assert "'model' - at `$.role`" in err
+
+
 def test_a_missing_empty_or_cut_file_is_named(run, capsys):
     assert main(["nowhere.jsonl"]) == 1
     assert "nowhere.jsonl: No such file" in capsys.readouterr().err

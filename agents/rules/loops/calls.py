@@ -23,7 +23,8 @@ class Call(Struct, array_like=True):
     """`sketch` sets one of 64 bits for each word of the arguments, so that rewordings share most bits.
 
     `writes` is declared, or guessed from the name, the method or the statement. `program` marks a shell, SQL or code
-    runner, and `aside` a tool in which the model only talks to itself.
+    runner, and `aside` a tool in which the model only talks to itself. `reads` is set only where the name or the
+    method says so.
     """
 
     fingerprint: int
@@ -34,6 +35,7 @@ class Call(Struct, array_like=True):
     writes: bool = False
     program: bool = False
     aside: bool = False
+    reads: bool = False
 
     @property
     def key(self) -> int:
@@ -72,8 +74,9 @@ def describe_call(
     else:
         (writes, program), aside = _guess_effect(named, fields, text), named.aside
         role = role or ("exempt" if name in vocabulary.PAUSES else None)
+    reads = method == "GET" if kind == "http" else named.writes is False
     writes = role == "write" or (writes and role != "poller")
-    return Call(identity, kind, role, named.hash, _sketch(text), writes, program, aside)
+    return Call(identity, kind, role, named.hash, _sketch(text), writes, program, aside, reads)
 
 
 def likeness(sketch: int, other: int) -> float:

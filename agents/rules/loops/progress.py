@@ -89,8 +89,7 @@ def _appraise(state: LoopState, call: Call, outcome: Outcome, past: Past | None,
         return Yield.NEUTRAL, 0
 
     trusted = outcome.useful is None
-    wrote = call.writes or (outcome.acknowledged and not call.program)
-    if trusted and wrote and not outcome.failed and (not past or past.answer.runs < _MOST_REDOS):
+    if trusted and _wrote(call, outcome) and (not past or past.answer.runs < _MOST_REDOS):
         return Yield.CHANGE, 0
     miss = Yield.FAILED if outcome.failed else Yield.EMPTY if outcome.empty else Yield.SEEN
     result = key_of(outcome.fingerprint)
@@ -101,6 +100,15 @@ def _appraise(state: LoopState, call: Call, outcome: Outcome, past: Past | None,
     # The same question has a new answer: a job has advanced, or fewer tests fail after some other call.
     moved = past and result and (past.age or not outcome.failed)
     return (Yield.PROGRESS, 0) if trusted and (moved or miss == Yield.SEEN) else (miss, _MISS_POINTS)
+
+
+def _wrote(call: Call, outcome: Outcome) -> bool:
+    if outcome.failed:
+        return False
+    if not call.writes:
+        return outcome.acknowledged and not call.program and not call.reads
+    # `book_search` is no write after all if it answers with an empty list of results.
+    return call.role == "write" or call.program or not outcome.empty or len(outcome.text) <= len("null")
 
 
 def _is_stock_reply(state: LoopState, call: Call, outcome: Outcome) -> bool:
