@@ -23,6 +23,7 @@ QUEUE = "brakeline"
 LEASE_S = 10
 MAX_BACKLOG = 100
 RETRY_S = 1.0
+MAX_SLEEP_S = 0.5
 WORKER_OPTIONS: dict[str, Any] = {
     "pool_cls": "threads",
     "without_heartbeat": True,
@@ -48,7 +49,6 @@ app.conf.update(
     worker_redirect_stdouts=False,
     # With a limit, a thread pool's worker fetches the next message only after a pause of a second or two.
     worker_prefetch_multiplier=0,
-    beat_max_loop_interval=0.5,
 )
 
 
@@ -83,7 +83,7 @@ class CoalescingScheduler(Scheduler):
         except Exception as error:
             logger.warning("Cannot queue periodic work, trying again: %s", error)
             return RETRY_S
-        return min([self.max_interval, *(max(0.0, at - time.monotonic()) for at in self.due_at.values())])
+        return min([MAX_SLEEP_S, *(max(0.0, at - time.monotonic()) for at in self.due_at.values())])
 
     def send_once(self, task: str) -> bool:
         _pulse("beat")

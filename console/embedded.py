@@ -21,5 +21,5 @@ class EmbeddedCelery:
     def stop(self) -> None:
         """Lets running tasks end. Queued ones are dropped, since the database says what is left to do."""
         self._beat.stop(wait=True)
-        state.should_stop = 0
+        state.should_stop = 0  # type: ignore[assignment]
         self._pool.stop()

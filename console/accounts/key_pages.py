@@ -1,13 +1,11 @@
 """The API keys page: create, rotate, revoke. An admin bound to tenants handles only those tenants' keys."""
 
-from typing import Any
-
 from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import F, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
@@ -25,8 +23,8 @@ class KeyForm(forms.Form):
     role = forms.ChoiceField(choices=KeyRole.choices, initial=KeyRole.AGENT)
     tenant = forms.CharField(required=False, max_length=200, help_text="Leave empty for a key that names its tenant.")
 
-    def __init__(self, user: Visitor, *args: Any) -> None:
-        super().__init__(*args, label_suffix="")
+    def __init__(self, user: Visitor, data: QueryDict | None) -> None:
+        super().__init__(data, label_suffix="")
         if tenant_ids(user) is not None:
             names = visible(user, Tenant.objects.order_by("name"), "pk").values_list("name", flat=True)
             self.fields["tenant"] = forms.ChoiceField(choices=[(name, name) for name in names])

@@ -64,7 +64,9 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 
 
 def guarded(patterns: Sequence[Any]) -> Any:
-    router = URLRouter([*patterns, re_path("", _refuse)])  # type: ignore[arg-type]
+    fallback: Any = _refuse
+    routes: list[Any] = [*patterns, re_path("", fallback)]
+    router: Any = URLRouter(routes)
 
     async def application(scope: Any, receive: Any, send: Any) -> None:
         session_key = scope["cookies"].get(settings.SESSION_COOKIE_NAME)
