@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,15 @@ def main(argv: list[str]) -> int:
         policy = _policy(options.policy, options.preset)
     except (OSError, ValueError) as error:
         parser.error(f"{options.policy}: {getattr(error, 'strerror', error)}")
+    try:
+        return _report(options, policy)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
 
+
+def _report(options: argparse.Namespace, policy: Policy) -> int:
     summary = Summary()
     status = 0
     for path in options.files:
