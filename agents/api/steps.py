@@ -1,4 +1,4 @@
-"""`POST /api/v1/steps`, as a plain ASGI application: Django's request cycle would cost ten times the step itself."""
+"""`POST /api/v1/steps` and `/visits`, as plain ASGI: Django's request cycle would cost ten times the step itself."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import msgspec
 from agents import keys
 from agents.api.decoding import decode, tidy, too_large
 from agents.config import current_config, known_config
-from agents.gate.intake import Item, prepare, problem
+from agents.gate.intake import Item, prepare, prepare_visit, problem
 from agents.gate.queue import gate
 from agents.models import ApiKey, KeyRole
 from brakeline import wire
@@ -21,6 +21,7 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 _one = msgspec.json.Decoder(wire.StepRequest)
+_visit = msgspec.json.Decoder(wire.Visit)
 _many = msgspec.json.Decoder(list[msgspec.Raw])
 _encode = msgspec.json.Encoder().encode
 _JSON = (b"content-type", b"application/json")
@@ -33,8 +34,12 @@ async def application(scope: Mapping[str, Any], receive: Receive, send: Send) ->
         headers = dict(scope["headers"])
         key = await authenticate(headers.get(b"authorization", b""))
         body = tidy(await read_body(headers, receive))
-        if body.lstrip()[:1] == b"[":
-            answer: object = await _answer_all(key, body)
+        if scope["path"].endswith("/visits"):
+            visit = prepare_visit(key, decode(_visit, body))
+            await gate.submit([visit])
+            answer: object = visit.answer
+        elif body.lstrip()[:1] == b"[":
+            answer = await _answer_all(key, body)
         else:
             item = prepare(key, decode(_one, body))
             await gate.submit([item])
@@ -45,10 +50,16 @@ async def application(scope: Mapping[str, Any], receive: Receive, send: Send) ->
     status, sent = 200, [_JSON, (b"content-length", b"%d" % len(content))]
     if isinstance(answer, wire.Problem):
         status, sent[0] = answer.status, (b"content-type", b"application/problem+json")
-        extra = {"Allow": "POST"} if status == 405 else PROBLEM_HEADERS.get(status, {})
+        extra = {"Allow": "POST"} if status == 405 else problem_headers(answer)
         sent += [(name.lower().encode(), value.encode()) for name, value in extra.items()]
     await send({"type": "http.response.start", "status": status, "headers": sent})
     await send({"type": "http.response.body", "body": content})
+
+
+def problem_headers(answer: wire.Problem) -> dict[str, str]:
+    if answer.retry_after_s:
+        return {"Retry-After": str(answer.retry_after_s)}
+    return PROBLEM_HEADERS.get(answer.status, {})
 
 
 async def authenticate(authorization: bytes) -> ApiKey:

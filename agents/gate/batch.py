@@ -1,6 +1,8 @@
 """One transaction for many requests: lock, decide each in order, write in bulk, commit."""
 
-from typing import cast
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, cast
 
 from django.db import transaction
 
@@ -8,13 +10,17 @@ from agents import keys
 from agents.config import Config, current_config
 from agents.desk import Desk, open_desk
 from agents.gate.checks import answer_check
-from agents.gate.intake import Item, problem
+from agents.gate.intake import Item, Job, VisitItem, problem
 from agents.gate.journal import Journal
 from agents.gate.records import apply_record
 from agents.gate.roster import Roster
+from agents.hosts import visits
+from agents.hosts.calls import Calls
+from agents.hosts.limits import LimitBook, limit_book
+from agents.hosts.meters import Meters
 from agents.models import Session
-from brakeline.wire import Problem, Remaining, Reply, State
-from ledger import clock
+from brakeline.wire import Check, Problem, Remaining, Reply, State
+from ledger import clock, locks
 from ledger.bulk import Table
 from ledger.errors import Refused
 from ledger.models import Tenant
@@ -26,29 +32,87 @@ _MAX_KNOWN_TENANTS = 20_000
 _tenants = Table(Tenant)
 
 
-def run_batch(items: list[Item], *, skip_busy: bool = False, now_ms: int | None = None) -> None:
-    """Give each item its answer. With `skip_busy`, items of a tenant that another writer has locked get none."""
+def run_batch(jobs: Sequence[Job], *, skip_busy: bool = False, now_ms: int | None = None) -> None:
+    """Give each job its answer. With `skip_busy`, jobs that need a lock which another writer holds get none."""
     config = current_config()
-    for item in items:
-        if item.key.sha256 not in config.keys:
-            item.answer = problem(Refused("This key has been revoked", status=401))
-    items = [item for item in items if item.answer is None]
-    if not items:
+    for job in jobs:
+        if job.key.sha256 not in config.keys:
+            job.answer = problem(Refused("This key has been revoked", status=401))
+    jobs = [job for job in jobs if job.answer is None]
+    if not jobs:
         return
-    tenants = _find_tenants(config, {item.tenant for item in items})
-    with open_desk(tenants.values(), config, now_ms=now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy) as desk:
+    book, tenants = limit_book(config), _find_tenants(config, {job.tenant for job in jobs})
+    with ExitStack() as stack:
+        if (book.shared or book.keys) and any(_draws_on_shared(book, job) for job in jobs):
+            stack.enter_context(transaction.atomic())
+            locks.lock_tenants([], shared=True, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
+            if skip_busy and not locks.try_shared():
+                jobs = [job for job in jobs if not _draws_on_shared(book, job)]
+        desk = stack.enter_context(
+            open_desk(tenants.values(), config, now_ms=now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
+        )
         locked = desk.books.tenants
-        ours = [(tenant_id, item) for item in items if (tenant_id := tenants[item.tenant].id) in locked]
-        roster = Roster(desk, ours)
-        journal = Journal(desk, _step_keys(roster, ours))
-        answers = [_answer(desk, roster, journal, tenant_id, item) for tenant_id, item in ours]
+        ours = [(tenant_id, job) for job in jobs if (tenant_id := tenants[job.tenant].id) in locked]
+        answers = _answer_all(desk, book, ours)
+    for job, answer in answers:
+        job.answer = answer
+    config.tenants.update((tenant.name, tenant) for tenant in locked.values())
+    for sha256 in {job.key.sha256 for job in jobs}:
+        keys.note_use(config.keys[sha256], desk.now_ms)
+
+
+def _draws_on_shared(book: LimitBook, job: Job) -> bool:
+    """Whether it may touch a limit that spans tenants. A record with no `kind` could be an HTTP request's."""
+    if job.key.id in book.keys:
+        return True
+    if not book.shared or isinstance(job, VisitItem):
+        return False
+    calls = [job.request.check, *[report.record for report in job.reports]]
+    return any(call and (not call.kind or (call.kind == "http" and _is_shared(book, call.name))) for call in calls)
+
+
+def _is_shared(book: LimitBook, host: str | None) -> bool:
+    return host is None or book.shared_for(host) is not None
+
+
+def _answer_all(desk: Desk, book: LimitBook, jobs: list[tuple[int, Job]]) -> list[tuple[Job, Any]]:
+    meters = Meters(desk.now_ms)
+    answers: list[tuple[Job, Any]] = []
+    items: list[tuple[int, Item]] = []
+    callers: list[tuple[int, VisitItem]] = []
+    for tenant_id, job in jobs:
+        try:
+            if book.keys and (rate := book.keys.get(job.key.id)):
+                visits.admit_key(meters, job.key, rate, desk.now_ms)
+        except Refused as error:
+            answers.append((job, problem(error)))
+        else:
+            if isinstance(job, Item):
+                items.append((tenant_id, job))
+            else:
+                callers.append((tenant_id, job))
+    if callers:
+        visits.load(meters, [(tenant_id, job.visit) for tenant_id, job in callers])
+        for tenant_id, job in callers:
+            answers.append((job, visits.admit(meters, book, desk.books.tenants[tenant_id], job.visit, desk.now_ms)))
+    if items:
+        roster, calls = Roster(desk, items), Calls(desk, book, meters)
+        journal = Journal(desk, _step_keys(roster, items))
+        if requests := _http_checks(roster, items):
+            calls.load(requests)
+        answers += [(item, _answer(desk, roster, journal, calls, tenant_id, item)) for tenant_id, item in items]
         journal.flush()
         roster.drop_unused()
-    for (_, item), answer in zip(ours, answers, strict=True):
-        item.answer = answer
-    config.tenants.update((tenant.name, tenant) for tenant in locked.values())
-    for sha256 in {item.key.sha256 for item in items}:
-        keys.note_use(config.keys[sha256], desk.now_ms)
+    meters.flush()
+    return answers
+
+
+def _http_checks(roster: Roster, items: list[tuple[int, Item]]) -> list[tuple[Session, Check]]:
+    return [
+        (roster.by_name[tenant_id, item.request.session], check)
+        for tenant_id, item in items
+        if (check := item.request.check) and check.kind == "http"
+    ]
 
 
 def _find_tenants(config: Config, names: set[str]) -> dict[str, Tenant]:
@@ -77,18 +141,20 @@ def _step_keys(roster: Roster, items: list[tuple[int, Item]]) -> set[tuple[int, 
     return found
 
 
-def _answer(desk: Desk, roster: Roster, journal: Journal, tenant_id: int, item: Item) -> Reply | Problem:
+def _answer(desk: Desk, roster: Roster, journal: Journal, calls: Calls, tenant_id: int, item: Item) -> Reply | Problem:
     request = item.request
     try:
         lineage = roster.enter(tenant_id, item)
         session = lineage[0]
         if item.reports or request.check:
             desk.see(lineage)
-        _apply_records(desk, journal, lineage, item)
+        _apply_records(desk, journal, calls, lineage, item)
         desk.refresh_state(lineage)
-        reply = answer_check(desk, journal, lineage, item, request.check) if request.check else Reply()
+        reply = answer_check(desk, journal, calls, lineage, item, request.check) if request.check else Reply()
     except Refused as error:
         return problem(error)
+    if request.check and request.check.kind == "http" and reply.verdict == "allow":
+        reply.host = calls.use_of(lineage, request.check.name)
     if request.finish and session.state == "running":
         desk.set_state(session, "finished")
     # An order that carries a note has been seen only once a verdict has taken the note along.
@@ -103,12 +169,12 @@ def _answer(desk: Desk, roster: Roster, journal: Journal, tenant_id: int, item: 
     return reply
 
 
-def _apply_records(desk: Desk, journal: Journal, lineage: list[Session], item: Item) -> None:
+def _apply_records(desk: Desk, journal: Journal, calls: Calls, lineage: list[Session], item: Item) -> None:
     """Book every good record, then raise for the first bad one."""
     first_error = None
     for index, report in enumerate(item.reports):
         try:
-            apply_record(desk, journal, lineage, report)
+            apply_record(desk, journal, calls, lineage, report)
         except Refused as error:
             first_error = first_error or Refused(error.detail, f"record[{index}].{error.field}", error.status)
     if first_error:

@@ -7,6 +7,7 @@ from agents.desk import HALTED, PAUSE_RETRY_MS, Desk
 from agents.gate.costs import NO_ESTIMATE, ask_for
 from agents.gate.intake import Item
 from agents.gate.journal import Journal
+from agents.hosts.calls import Calls
 from agents.models import Action, EventKind, Session, Step
 from agents.rules import decide
 from agents.rules.memory import Ruling
@@ -16,7 +17,7 @@ from ledger.errors import Refused
 TENANT_RETRY_MS = 2000
 
 
-def answer_check(desk: Desk, journal: Journal, lineage: list[Session], item: Item, check: Check) -> Reply:
+def answer_check(desk: Desk, journal: Journal, calls: Calls, lineage: list[Session], item: Item, check: Check) -> Reply:
     session, args = lineage[0], item.args
     earlier = journal.find(session, check.id)
     attempt = decide.describe(
@@ -34,14 +35,18 @@ def answer_check(desk: Desk, journal: Journal, lineage: list[Session], item: Ite
     estimate = check.estimate or NO_ESTIMATE
     prices, now_ms = desk.config.prices, desk.now_ms
     ask = ask_for(prices, session, check.kind, check.name, check.provider, estimate, item.estimate_nanos, now_ms)
-    decision = decide.decide(lineage, attempt, ask, now_ms, desk.books.budgets[session.tenant_id])
+    passage = calls.judge(lineage, check)
+    budgets = desk.books.budgets[session.tenant_id]
+    decision = decide.decide(lineage, attempt, ask, now_ms, budgets, passage.ruling if passage else None)
+    if passage and decision.hold:
+        calls.allowed(lineage, passage)
+    elif passage:
+        calls.refused(session, passage, decision.ruling)
     if decision.verdict in ("wait", "stop"):
         assert decision.ruling
         return _refuse(desk, lineage, decision.ruling)
 
-    step = journal.draft(
-        session, check, attempt, args, now_ms, method=check.method or "", path=check.path or "", role=check.role or ""
-    )
+    step = journal.draft(session, check, attempt, args, now_ms, role=check.role or "")
     journal.add(session, step)
     if said := decision.shadow or decision.ruling:
         step.layer, step.rule, step.message = said.layer, said.rule, said.message

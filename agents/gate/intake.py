@@ -2,13 +2,15 @@
 
 from decimal import Decimal
 from http import HTTPStatus
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
 
+from agents.hosts.visits import OverLimit
 from agents.models import ApiKey
 from agents.rules import loops
+from agents.rules.traffic.limits import host_name
 from brakeline import wire
 from brakeline.scrub import clean, clean_text
 from ledger.errors import Refused
@@ -50,12 +52,29 @@ class Item(Struct):
     answer: wire.Reply | wire.Problem | None = None
 
 
+class VisitItem(Struct):
+    """A service's question about one of its callers, which queues and commits with the steps."""
+
+    key: ApiKey
+    tenant: str
+    visit: wire.Visit
+    answer: wire.Pass | wire.Problem | None = None
+
+    reports: ClassVar[tuple[Report, ...]] = ()
+
+
+Job = Item | VisitItem
+
 _UNKNOWN = Content()
 
 
 def problem(error: Refused) -> wire.Problem:
     return wire.Problem(
-        title=HTTPStatus(error.status).phrase, status=error.status, detail=error.detail, field=error.field
+        title=HTTPStatus(error.status).phrase,
+        status=error.status,
+        detail=error.detail,
+        field=error.field,
+        retry_after_s=error.retry_after_s if isinstance(error, OverLimit) else None,
     )
 
 
@@ -84,9 +103,15 @@ def prepare(key: ApiKey, request: wire.StepRequest) -> Item:
     return Item(key, tenant, request, labels, reports, args, estimate_nanos)
 
 
+def prepare_visit(key: ApiKey, visit: wire.Visit) -> VisitItem:
+    visit.caller = clean_text(visit.caller)
+    return VisitItem(key, tenant_for(key, visit.tenant or (None if key.tenant_id else visit.service)), visit)
+
+
 def _report(record: wire.Record, index: int) -> Report:
     if record.name:
         record.name = _name(record.kind, record.name)
+    record.path = record.path and clean_text(record.path)
     if usage := record.usage:
         _check_usage(usage, index)
         usage.service_tier = record.service_tier or usage.service_tier
@@ -113,7 +138,7 @@ def _check_usage(usage: wire.Usage, index: int) -> None:
 
 
 def _name(kind: str | None, name: str) -> str:
-    return clean_text(name).lower() if kind == "http" else clean_text(name)
+    return host_name(clean_text(name)) if kind == "http" else clean_text(name)
 
 
 def _content(value: Any, digest: str | None) -> Content:

@@ -39,6 +39,8 @@ class Journal:
             kind=attempt.kind,
             name=attempt.name,
             provider=given.provider or "",
+            method=given.method or "",
+            path=given.path or "",
             labels=session.labels,
             trace_id=given.trace_id or "",
             args=args.text,

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from django.db import InterfaceError, OperationalError, connection
 
 from agents.config import Config, current_config
 from agents.gate.batch import run_batch
-from agents.gate.intake import Item, problem
+from agents.gate.intake import Job, problem
 from ledger.errors import Refused
 from ledger.locks import is_lock_timeout
 
@@ -30,7 +31,7 @@ class Ticket:
 
     __slots__ = ("deadline", "done", "items", "size")
 
-    def __init__(self, items: list[Item]) -> None:
+    def __init__(self, items: Sequence[Job]) -> None:
         self.items = items
         self.size = sum([1 + len(item.reports) for item in items])
         self.deadline = time.monotonic() + MAX_WAIT_S
@@ -52,7 +53,7 @@ class Gate:
         self._arrival: asyncio.Event | None = None
         self._lookup: Future[Config] | None = None
 
-    async def submit(self, items: list[Item]) -> None:
+    async def submit(self, items: Sequence[Job]) -> None:
         """Return once every item has its answer."""
         ticket, line = Ticket(items), items[0].tenant
         queued = self._queued.get(line, 0)
@@ -132,7 +133,7 @@ class Gate:
             ticket.done.set_result(None)
 
 
-def decide_all(items: list[Item], skip_busy: bool, reconnected: bool = False) -> None:
+def decide_all(items: Sequence[Job], skip_busy: bool, reconnected: bool = False) -> None:
     """Run a batch so that neither a locked tenant nor a faulty item fails its neighbours. Never raises."""
     try:
         run_batch(items, skip_busy=skip_busy)
@@ -154,7 +155,7 @@ def decide_all(items: list[Item], skip_busy: bool, reconnected: bool = False) ->
         decide_all(items[len(items) // 2 :], skip_busy, reconnected)
 
 
-def _fail(items: list[Item], error: Refused) -> None:
+def _fail(items: Sequence[Job], error: Refused) -> None:
     for item in items:
         item.answer = item.answer or problem(error)
 

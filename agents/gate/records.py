@@ -7,6 +7,7 @@ from agents.desk import Desk
 from agents.gate.costs import Bill, bill_for
 from agents.gate.intake import MAX_CALL_NANOS, MAX_CALL_USD, Report
 from agents.gate.journal import Journal
+from agents.hosts.calls import Calls
 from agents.models import Session, Step
 from agents.rules import decide, loops
 from brakeline.wire import Kind
@@ -15,12 +16,12 @@ from ledger.bulk import MAX_SUM
 from ledger.errors import Refused
 
 
-def apply_record(desk: Desk, journal: Journal, lineage: list[Session], report: Report) -> None:
+def apply_record(desk: Desk, journal: Journal, calls: Calls, lineage: list[Session], report: Report) -> None:
     """Raises `Refused`, with a field relative to the record, before it changes anything."""
     session, record = lineage[0], report.record
     step = journal.find(session, record.id)
     if step is None:
-        _book_unchecked(desk, journal, lineage, report)
+        _book_unchecked(desk, journal, calls, lineage, report)
         return
     if _is_another_call(step, report):
         raise Refused(f"Step {record.id} is already another call in this session: use a new id", "id", 409)
@@ -41,21 +42,31 @@ def apply_record(desk: Desk, journal: Journal, lineage: list[Session], report: R
     else:
         step.checked = False
         decide.run(lineage, cast(Kind, step.kind), step.name, booking.unpack_call(step.packed_call), desk.now_ms)
+        if step.kind == "http":
+            calls.reported(session, step)
+    if step.kind != "llm":
+        calls.ended(lineage, step, record, step.started_ms if step.phase == "expired" else desk.now_ms)
     _end(desk, session, step, report, booking.unpack_call(step.packed_call), desk.now_ms)
     _charge(desk, lineage, step, report, bill)
     journal.changed(step)
 
 
-def _book_unchecked(desk: Desk, journal: Journal, lineage: list[Session], report: Report) -> None:
+def _book_unchecked(desk: Desk, journal: Journal, calls: Calls, lineage: list[Session], report: Report) -> None:
     session, record, args = lineage[0], report.record, report.args
     if not record.kind or not record.name:
         raise Refused(f"Step {record.id} was never checked in this session, so its record needs kind and name", "id")
     at_ms = min(clock.to_ms(record.occurred_at), desk.now_ms) if record.occurred_at else desk.now_ms
-    attempt = decide.describe(session.limits.policy, record.kind, record.name, args.value, args.digest)
+    attempt = decide.describe(
+        session.limits.policy, record.kind, record.name, args.value, args.digest, None, record.method
+    )
     step = journal.draft(session, record, attempt, args, at_ms, checked=False)
     bill = _checked_bill(desk, lineage, step, report)
     decide.report(lineage, attempt, at_ms)
     journal.add(session, step)
+    if step.kind == "http" and record.ran:
+        calls.reported(session, step)
+    if step.kind != "llm":
+        calls.ended(lineage, step, record, at_ms)
     _end(desk, session, step, report, attempt.call, at_ms)
     _charge(desk, lineage, step, report, bill)
 

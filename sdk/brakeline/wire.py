@@ -1,4 +1,4 @@
-"""The messages of `POST /api/v1/steps`, shared by the SDK and the server."""
+"""The messages of `POST /api/v1/steps` and `POST /api/v1/visits`, shared by the SDK and the server."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -12,6 +12,7 @@ MAX_NESTING = 100
 MAX_ID_LENGTH = 200
 MAX_LABELS = 16
 MAX_CALL_TOKENS = 10**9
+MAX_PATH_LENGTH = 2000
 
 Kind = Literal["llm", "tool", "http"]
 Verdict = Literal["allow", "wait", "skip", "stop"]
@@ -21,6 +22,7 @@ Role = Literal["poller", "write", "exempt"]
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 ShortText = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
+Path = Annotated[str, Meta(max_length=MAX_PATH_LENGTH)]
 Tokens = Annotated[int, Meta(ge=0, le=MAX_CALL_TOKENS)]
 Milliseconds = Annotated[float, Meta(ge=0, le=10**12)]
 
@@ -70,7 +72,7 @@ class Check(Sent, kw_only=True):
     estimate: Estimate | None = None
     role: Role | None = None
     method: ShortText | None = None
-    path: Annotated[str, Meta(max_length=2000)] | None = None
+    path: Path | None = None
     trace_id: ShortText | None = None
 
 
@@ -79,6 +81,7 @@ class Record(Sent, kw_only=True):
 
     `digest` stands for the whole result and `args_digest` for the whole arguments. `estimated` marks usage or
     cost that the caller had to guess, and `useful` overrides the server's own judgement of progress.
+    `unreachable` says that no connection to the callee could be made.
     """
 
     id: Id
@@ -87,9 +90,12 @@ class Record(Sent, kw_only=True):
     provider: ShortText | None = None
     args: Any = None
     args_digest: ShortText | None = None
+    method: ShortText | None = None
+    path: Path | None = None
     result: Any = None
     digest: ShortText | None = None
     error: bool = False
+    unreachable: bool = False
     status: Annotated[int, Meta(ge=0, le=999)] | None = None
     duration_ms: Milliseconds | None = None
     usage: Usage | None = None
@@ -126,6 +132,16 @@ class Remaining(Struct):
     tenant_usd: str
 
 
+class HostUse(Struct):
+    """Comes with an allowed HTTP request, to decide on retrying it.
+
+    `used_percent` is of the quota that is nearest. `failures_left` more failures in a row open the host's circuit.
+    """
+
+    used_percent: int
+    failures_left: int
+
+
 class Reply(Struct, kw_only=True):
     """The answer to one request. `closing_message` comes with `stop`, and is meant for the end user."""
 
@@ -138,16 +154,55 @@ class Reply(Struct, kw_only=True):
     max_output_tokens: int | None = None
     remaining: Remaining | None = None
     closing_message: str | None = None
+    host: HostUse | None = None
 
 
 class Problem(Struct, kw_only=True):
-    """An RFC 9457 problem document. `field` is the path of the offending value, such as `check.kind`."""
+    """An RFC 9457 problem document. `field` is the path of the offending value, such as `check.kind`.
+
+    `retry_after_s` comes when a key is over its rate limit.
+    """
 
     type: str = "about:blank"
     title: str
     status: int
     detail: str
     field: str | None = None
+    retry_after_s: int | None = None
+
+
+class Visit(Sent, kw_only=True):
+    """Asks whether a service should serve a request. With no `tenant`, an unbound key's is named as the service.
+
+    `refused` is how many of this caller's requests the service has refused by itself since it last asked.
+    """
+
+    service: Id
+    caller: Id
+    tenant: Id | None = None
+    method: ShortText | None = None
+    path: Path | None = None
+    refused: Annotated[int, Meta(ge=0, le=10**9)] = 0
+
+
+class Quota(Struct):
+    """One limit on a caller. More of it is free in `resets_s` seconds."""
+
+    name: str
+    limit: int
+    window_s: int
+    remaining: int
+    resets_s: int
+
+
+class Pass(Struct, kw_only=True):
+    """The answer to a visit. `message` tells a refused caller what was exceeded and when to come back."""
+
+    allowed: bool
+    rule: str | None = None
+    message: str | None = None
+    retry_after_s: int | None = None
+    quotas: list[Quota] = []
 
 
 class Briefing(Struct, kw_only=True):

@@ -1,0 +1,1 @@
+"""Keeps the limits on traffic and what has been used of them. The rules are in `agents.rules.traffic`."""
