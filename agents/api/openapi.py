@@ -22,7 +22,7 @@ _ERRORS = {
     404: "No such tenant or session",
     409: "A step id was used for another call, or the session is killed",
     413: "Over 4 MiB or 1,000 items",
-    429: "The key is over its rate limit",
+    429: "The key is over the rate limit set with PUT /api/v1/keys/{prefix}/limit",
     503: "The server is busy or its database unavailable",
 }
 _RETRY_AFTER = {"headers": {"Retry-After": {"description": "Seconds to wait", "schema": {"type": "integer"}}}}
@@ -59,7 +59,12 @@ def _document() -> bytes:
         "decided in order, with a problem document in the place of any bad item. Key role: agent."
     )
     steps = operation("steps", about_steps, schema(_STEPS_BODY), {"anyOf": [schema(wire.Reply), replies]})
-    paths: dict[str, dict[str, Any]] = {"/api/v1/steps": {"post": steps}}
+    about_visits = (
+        "Ask whether a service of yours should serve a caller's request, and count it. Every answer is HTTP 200. "
+        "Key role: agent."
+    )
+    visits = operation("visits", about_visits, schema(wire.Visit), schema(wire.Pass))
+    paths: dict[str, dict[str, Any]] = {"/api/v1/steps": {"post": steps}, "/api/v1/visits": {"post": visits}}
     for each in all_endpoints():
         body, reply = each.documented_body or each.hints.get("body"), each.hints["return"]
         about = f"{inspect.getdoc(each.function) or ''} Key role: {' or '.join(each.roles)}.".strip()

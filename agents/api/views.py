@@ -13,9 +13,10 @@ from django.views.decorators.csrf import csrf_exempt
 from agents import keys
 from agents.api.decoding import decode, tidy, too_large
 from agents.api.registry import Endpoint, all_endpoints
-from agents.api.steps import PROBLEM_HEADERS
+from agents.api.steps import problem_headers
 from agents.config import current_config
 from agents.gate.intake import problem, tenant_for
+from agents.hosts.visits import limit_key
 from agents.models import ApiKey
 from brakeline.wire import MAX_BODY_BYTES, MAX_ID_LENGTH
 from ledger import clock
@@ -49,14 +50,17 @@ def dispatch(request: HttpRequest) -> HttpResponse:
 
 def authenticate(request: HttpRequest, roles: tuple[str, ...]) -> ApiKey:
     sha256 = keys.bearer_fingerprint(request.headers.get("Authorization", ""))
-    key = keys.require_role(current_config().keys.get(sha256), roles)
+    config = current_config()
+    key = keys.require_role(config.keys.get(sha256), roles)
     keys.note_use(key, clock.now_ms())
+    limit_key(config, key)
     return key
 
 
 def problem_response(error: Refused) -> HttpResponse:
-    content, headers = msgspec.json.encode(problem(error)), PROBLEM_HEADERS.get(error.status)
-    return HttpResponse(content, "application/problem+json", error.status, headers=headers)
+    answer = problem(error)
+    content = msgspec.json.encode(answer)
+    return HttpResponse(content, "application/problem+json", error.status, headers=problem_headers(answer))
 
 
 def _arguments(request: HttpRequest, endpoint: Endpoint, key: ApiKey, ids: dict[str, str]) -> dict[str, Any]:

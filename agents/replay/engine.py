@@ -10,6 +10,7 @@ from agents.replay.runs import Run, RunStep
 from agents.rules import decide, loops
 from agents.rules.memory import Ruling, Tally, start_turn
 from agents.rules.policy import Limits, Policy
+from agents.rules.traffic.limits import host_name
 from brakeline.scrub import clean, clean_text
 from brakeline.wire import Layer, Verdict
 from ledger.budgets import Ask
@@ -115,7 +116,7 @@ class Replayer:
     def _describe(self, step: RunStep) -> decide.Attempt:
         name, args = clean_text(step.tool), step.args
         if step.kind == "http":
-            name, args = name.lower(), step.path if args is None else args
+            name, args = host_name(name), step.path if args is None else args
         args, digest = clean(args)
         return decide.describe(self.policy, step.kind, name, args, step.digest or digest, step.role, step.method)
 
