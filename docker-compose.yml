@@ -15,7 +15,6 @@ x-brakeline: &brakeline
     BRAKELINE_DATABASE_URL: postgresql://brakeline:${POSTGRES_PASSWORD:?see docs/deploy.md}@postgres:5432/brakeline
     BRAKELINE_REDIS_URL: redis://redis:6379/0
     BRAKELINE_SECRET_KEY: ${BRAKELINE_SECRET_KEY:?see docs/deploy.md}
-    BRAKELINE_ALLOWED_HOSTS: web ${BRAKELINE_ALLOWED_HOSTS:-}
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }

@@ -1,12 +1,15 @@
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect
+from django.middleware.common import CommonMiddleware
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -28,6 +31,13 @@ class BrowserPolicyMiddleware(MiddlewareMixin):
         response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         response.setdefault("Cache-Control", "no-store")
         return response
+
+
+class PageHostMiddleware(CommonMiddleware):
+    """Checks the host name for pages alone: Prometheus and other programs call by a container's address."""
+
+    def process_request(self, request: HttpRequest) -> HttpResponsePermanentRedirect | None:
+        return None if re.match(settings.KEYED_PATHS, request.path[1:]) else super().process_request(request)
 
 
 def _database_unavailable(request: HttpRequest, error: Exception) -> HttpResponseBase:

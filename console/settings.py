@@ -30,7 +30,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "console.middleware.BrowserPolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "console.middleware.PageHostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -96,6 +96,8 @@ else:
 
 # The address that people use
 
+# These take a key and no cookie. Programs on the private network reach them by any name, and without the proxy.
+KEYED_PATHS = r"^(api/|v1/|metrics$)"
 _public = environment.public_url()
 PUBLIC_URL = f"{_public.scheme}://{_public.netloc.lower()}" if _public else ""
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *environment.words("BRAKELINE_ALLOWED_HOSTS")]
@@ -108,8 +110,7 @@ if PUBLIC_URL.startswith("https:"):
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_HOST = PUBLIC_URL.removeprefix("https://")
-    # Programs on the private network reach these without passing the proxy.
-    SECURE_REDIRECT_EXEMPT = [r"^api/", r"^v1/", r"^metrics$"]
+    SECURE_REDIRECT_EXEMPT = [KEYED_PATHS]
 TRUSTED_PROXIES = environment.words("BRAKELINE_TRUSTED_PROXIES") or ["127.0.0.1", "::1"]
 
 # Signing in

@@ -70,7 +70,7 @@ class User(AbstractBaseUser):
     @cached_property
     def tenant_ids(self) -> frozenset[int] | None:
         """The tenants that this user is bound to, or None for one who sees them all."""
-        ids = frozenset(self.tenants.values_list("pk", flat=True))
+        ids = frozenset(tenant.pk for tenant in self.tenants.all())
         return ids if ids or self.bound else None
 
 

@@ -17,10 +17,7 @@ from django.http import HttpRequest
 from django.urls import re_path
 
 from console.accounts.models import User
-
-RECHECK_S = 0.5
-ACCESS_CHANGED = 4403
-TRY_AGAIN_LATER = 1013
+from console.accounts.revocation import ACCESS_CHANGED, Watcher
 
 
 def _from_our_pages(scope: Any) -> bool:
@@ -46,18 +43,6 @@ def _signed_in_user(session_key: str | None) -> User | None:
 _load_user = database_sync_to_async(_signed_in_user, thread_sensitive=False)
 
 
-async def _until_access_changes(session_key: str | None, user: User) -> int:
-    """Polls the database, so that a revocation arrives from any process even while Redis is down."""
-    while True:
-        await asyncio.sleep(RECHECK_S)
-        try:
-            now = await _load_user(session_key)
-        except Error:
-            return TRY_AGAIN_LATER
-        if now is None or (now.role, now.tenant_ids) != (user.role, user.tenant_ids):
-            return ACCESS_CHANGED
-
-
 async def _refuse(scope: Any, receive: Any, send: Any) -> None:
     await receive()
     await send({"type": "websocket.close", "code": ACCESS_CHANGED})
@@ -67,13 +52,17 @@ def guarded(patterns: Sequence[Any]) -> Any:
     fallback: Any = _refuse
     routes: list[Any] = [*patterns, re_path("", fallback)]
     router: Any = URLRouter(routes)
+    watcher = Watcher()
 
     async def application(scope: Any, receive: Any, send: Any) -> None:
         session_key = scope["cookies"].get(settings.SESSION_COOKIE_NAME)
-        user = await _load_user(session_key) if _from_our_pages(scope) else None
+        try:
+            user = await _load_user(session_key) if _from_our_pages(scope) else None
+        except Error:
+            user = None
         if user is None:
             return await _refuse(scope, receive, send)
-        watch = asyncio.create_task(_until_access_changes(session_key, user))
+        watch = watcher.watch(session_key, user)
 
         async def send_while_allowed(message: Any) -> None:
             if not watch.done():
