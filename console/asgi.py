@@ -48,7 +48,12 @@ async def _lifespan(scope: Any, receive: Any, send: Any) -> None:
     await send({"type": "lifespan.shutdown.complete"})
 
 
-_BY_PATH: dict[str, Any] = {"/api/v1/steps": steps.application, "/healthz": health.readiness, "/livez": health.liveness}
+_BY_PATH: dict[str, Any] = {
+    "/api/v1/steps": steps.application,
+    "/api/v1/visits": steps.application,
+    "/healthz": health.readiness,
+    "/livez": health.liveness,
+}
 _BY_TYPE: dict[str, Any] = {
     "http": _with_static_files(limited(ProxyHeadersMiddleware(_django, settings.TRUSTED_PROXIES))),
     "websocket": guarded(
