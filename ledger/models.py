@@ -7,6 +7,8 @@ from ledger.money import NANOS_PER_USD
 
 DEFAULT_DAILY_CAP_NANOS = 20 * NANOS_PER_USD
 DEFAULT_POOL_CAP_NANOS = 200 * NANOS_PER_USD
+# The basis of rollups that hold price corrections. No step has it.
+CORRECTION = "correction"
 
 
 class Basis(models.TextChoices):
@@ -64,7 +66,21 @@ class Counter(models.Model):
         constraints = [models.UniqueConstraint(fields=["period", "account"], name="counter_per_period")]
 
 
-class Rollup(models.Model):
+class Sums(models.Model):
+    calls = models.BigIntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    cache_read_tokens = models.BigIntegerField(default=0)
+    cache_write_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost_nanos = models.BigIntegerField(default=0)
+    fruitless_calls = models.BigIntegerField(default=0)
+    fruitless_nanos = models.BigIntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+
+class Rollup(Sums):
     """The sum of the booked steps that share a tenant, a local hour and the dimensions below."""
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, db_index=False)
@@ -78,20 +94,29 @@ class Rollup(models.Model):
     name = models.TextField()
     provider = models.TextField()
     labels = models.TextField()
-    basis = models.TextField(choices=Basis)
+    basis = models.TextField(choices=[*Basis.choices, (CORRECTION, "Correction")])
 
-    calls = models.BigIntegerField(default=0)
-    input_tokens = models.BigIntegerField(default=0)
-    cache_read_tokens = models.BigIntegerField(default=0)
-    cache_write_tokens = models.BigIntegerField(default=0)
-    output_tokens = models.BigIntegerField(default=0)
-    cost_nanos = models.BigIntegerField(default=0)
-    fruitless_calls = models.BigIntegerField(default=0)
-    fruitless_nanos = models.BigIntegerField(default=0)
+    # The part of each amount that the summaries already hold. Whatever changes an amount thereby queues the row.
+    folded_calls = models.BigIntegerField(db_default=0)
+    folded_input_tokens = models.BigIntegerField(db_default=0)
+    folded_cache_read_tokens = models.BigIntegerField(db_default=0)
+    folded_cache_write_tokens = models.BigIntegerField(db_default=0)
+    folded_output_tokens = models.BigIntegerField(db_default=0)
+    folded_cost_nanos = models.BigIntegerField(db_default=0)
+    folded_fruitless_calls = models.BigIntegerField(db_default=0)
+    folded_fruitless_nanos = models.BigIntegerField(db_default=0)
+    unfolded = models.GeneratedField(
+        expression=~models.Q(**{field.name: models.F(f"folded_{field.name}") for field in Sums._meta.fields}),
+        output_field=models.BooleanField(),
+        db_persist=True,
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "hour_ms", "key"], name="rollup_per_hour")]
-        indexes = [models.Index(fields=["hour_ms"], name="rollup_by_hour")]
+        indexes = [
+            models.Index(fields=["hour_ms"], name="rollup_by_hour"),
+            models.Index(fields=["id"], condition=models.Q(unfolded=True), name="rollup_unfolded"),
+        ]
 
 
 class AuditEntry(models.Model):

@@ -1,8 +1,9 @@
 """Hourly sums of booked steps, written in the same transaction as the steps."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
-from operator import add
+from operator import add, sub
 from typing import NamedTuple
 
 import msgspec
@@ -26,16 +27,23 @@ class Slot(NamedTuple):
 
 
 class Amounts(NamedTuple):
-    calls: int
-    input_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    output_tokens: int
-    cost_nanos: int
-    fruitless_calls: int
-    fruitless_nanos: int
+    calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cost_nanos: int = 0
+    fruitless_calls: int = 0
+    fruitless_nanos: int = 0
+
+    def plus(self, other: Iterable[int]) -> "Amounts":
+        return Amounts._make(map(add, self, other))
+
+    def minus(self, other: Iterable[int]) -> "Amounts":
+        return Amounts._make(map(sub, self, other))
 
 
+NOTHING = Amounts()
 _table = Table(Rollup)
 
 
@@ -50,11 +58,11 @@ class Rollups:
         self._sums[slot] = tuple(map(add, earlier, amounts)) if earlier else amounts
 
     def flush(self) -> None:
-        rows = [(*slot[:2], _key(slot[2:]), *slot[2:], *amounts) for slot, amounts in self._sums.items()]
+        rows = [(*slot[:2], key_of(slot[2:]), *slot[2:], *amounts) for slot, amounts in self._sums.items()]
         _table.add(("tenant_id", "hour_ms", "key"), Slot._fields[2:], Amounts._fields, rows)
         self._sums.clear()
 
 
 @lru_cache(maxsize=2048)
-def _key(dimensions: tuple[str, ...]) -> int:
+def key_of(dimensions: tuple[str, ...]) -> int:
     return int.from_bytes(blake2b(msgspec.json.encode(dimensions), digest_size=8).digest(), signed=True)

@@ -82,24 +82,15 @@ class PriceBook:
         card = self._cards.get(key)
         if card is None or not card.from_ms <= at_ms < card.until_ms:
             card = _remember(self._cards, key, self._compile(*key, at_ms))
-        total, read, hour = usage.input_tokens, usage.cache_read_tokens, usage.cache_write_1h_tokens
-        written, reasoning = usage.cache_write_tokens, usage.reasoning_tokens
         for band in card.bands:
-            if total > band.above:
+            if usage.input_tokens > band.above:
                 break
-        if read or written or hour or reasoning:
-            written = max(written, hour)
-            parts = (
-                max(total - read - written, 0) * band.input
-                + read * band.cache_read
-                + (written - hour) * band.cache_write
-                + hour * band.cache_write_1h
-                + max(usage.output_tokens - reasoning, 0) * band.output
-                + reasoning * band.reasoning
-            )
-        else:
-            parts = total * band.input + usage.output_tokens * band.output
-        return Price(-(-(parts + band.call) // _PARTS), band.fallback)
+        return _charge(band, usage)
+
+    def many_calls(self, model: str, provider: str | None, usage: wire.Usage, at_ms: int) -> Price:
+        """The least that calls with this usage between them cost: a sum says nothing of long contexts."""
+        band = self._compile(model, provider, usage.service_tier, at_ms).bands[-1]
+        return _charge(band._replace(call=0), usage)
 
     def tool_call(self, name: str, at_ms: int) -> int:
         """Nano-dollars for one call of a paid tool or host, else 0."""
@@ -176,6 +167,23 @@ class PriceBook:
 
 def load_price_book() -> PriceBook:
     return PriceBook(current_catalog(), (override.terms for override in PriceOverride.objects.all()))
+
+
+def _charge(band: _Band, usage: wire.Usage) -> Price:
+    read, hour, reasoning = usage.cache_read_tokens, usage.cache_write_1h_tokens, usage.reasoning_tokens
+    if read or hour or reasoning or usage.cache_write_tokens:
+        written = max(usage.cache_write_tokens, hour)
+        parts = (
+            max(usage.input_tokens - read - written, 0) * band.input
+            + read * band.cache_read
+            + (written - hour) * band.cache_write
+            + hour * band.cache_write_1h
+            + max(usage.output_tokens - reasoning, 0) * band.output
+            + reasoning * band.reasoning
+        )
+    else:
+        parts = usage.input_tokens * band.input + usage.output_tokens * band.output
+    return Price(-(-(parts + band.call) // _PARTS), band.fallback)
 
 
 def _remember(cache: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:

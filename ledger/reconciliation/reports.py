@@ -63,6 +63,7 @@ class Reports(ABC):
     id: str
     name: str
     default_url: str
+    unbilled_tiers: tuple[str, ...] = ()
 
     def __init__(self, admin_key: str) -> None:
         self._key = admin_key
@@ -196,6 +197,7 @@ class _AnthropicCost(Struct):
 
 class AnthropicReports(Reports):
     id, name, default_url = "anthropic", "Anthropic", "https://api.anthropic.com"
+    unbilled_tiers = ("priority",)
 
     def _headers(self) -> dict[str, str]:
         return {"x-api-key": self._key, "anthropic-version": "2023-06-01"}

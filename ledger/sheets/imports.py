@@ -28,6 +28,9 @@ class RowError(NamedTuple):
     column: str
     message: str
 
+    def __str__(self) -> str:
+        return f"Row {self.row}, {self.column}: {self.message}"
+
 
 class Change(NamedTuple):
     """`before` is None for something new. `value` is what the importer saves."""
@@ -86,8 +89,7 @@ class Importer(ABC):
 
     def apply(self, plan: Plan, actor: str) -> None:
         if plan.errors:
-            row, column, message = plan.errors[0]
-            raise Refused(f"Nothing was imported. Row {row}, {column}: {message}", "file")
+            raise Refused(f"Nothing was imported. {plan.errors[0]}", "file")
         with transaction.atomic():
             self.save(plan.changes, actor)
 

@@ -7,31 +7,17 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 
+from ledger.amounts import decimal_mark_of, parse_amount
 from ledger.sheets.reading import Cell, Column, Sheet
 
-_UNITS = re.compile(r"^(US\$|\$|USD)|(US\$|\$|USD|%)$", re.IGNORECASE)
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{2,3}})*[{group} '’]\d{{3}})([{mark}]\d*)?(e[+-]?\d\d?)?"
-    )
-    for mark, group in (".,", ",.")
-}
 _MONTHS = "january february march april may june july august september october november december"
 _TIME_OF_DAY = re.compile(r"[t ,]+\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?\d\d)?$")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 _SERIAL_DAY_ZERO = date(1899, 12, 30)
 
 
-def _numbers(text: str) -> dict[str, Decimal]:
-    """The value under each decimal mark that the text allows."""
-    text = _UNITS.sub("", unicodedata.normalize("NFKC", text).replace("−", "-").lstrip("'")).strip().lower()
-    if len(text) > 40 or not re.match(r"[^e]*\d", text):
-        return {}
-    return {
-        mark: Decimal(re.sub(rf"[^\de+{mark}-]", "", text).replace(",", "."))
-        for mark, pattern in _NUMBER.items()
-        if pattern.fullmatch(text)
-    }
+def _bare(number: str) -> str:
+    return number.removeprefix("'").removesuffix("%")
 
 
 def _dates(text: str) -> dict[str, date]:
@@ -79,20 +65,12 @@ class Notation:
             return [cell for cell in cells if isinstance(cell, str)]
 
         return Notation(
-            self.decimal_mark or _only_choice(map(_numbers, texts("number"))),
+            self.decimal_mark or decimal_mark_of(map(_bare, texts("number"))) or "",
             self.date_order or _only_choice(map(_dates, texts("date"))),
         )
 
     def number(self, cell: Cell) -> Decimal:
-        if isinstance(cell, Decimal):
-            return cell
-        readings = _numbers(cell) if isinstance(cell, str) else {}
-        if not readings:
-            raise ValueError(f"“{cell}” is not a number, or not in US dollars.")
-        if len(set(readings.values())) > 1 and not self.decimal_mark:
-            either = " or ".join(f"{value.normalize():f}" for value in readings.values())
-            raise ValueError(f"“{cell}” could be {either}. Write one of those, or choose the decimal mark.")
-        return readings.get(self.decimal_mark, next(iter(readings.values())))
+        return cell if isinstance(cell, Decimal) else parse_amount(_bare(str(cell)), self.decimal_mark or None)
 
     def day(self, cell: Cell) -> date:
         if isinstance(cell, date):

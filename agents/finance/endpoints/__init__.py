@@ -1,0 +1,5 @@
+"""Importing a module registers its endpoints."""
+
+from agents.finance.endpoints import prices, spend
+
+__all__ = ["prices", "spend"]

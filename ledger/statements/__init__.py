@@ -1,0 +1,1 @@
+"""Monthly statements, which never change once they are closed."""

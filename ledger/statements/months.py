@@ -1,0 +1,154 @@
+"""A statement holds its month's spend, and whatever reached the closed months just before it after they closed."""
+
+from collections.abc import Collection, Container, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from django.db import transaction
+
+from ledger import audit, clock
+from ledger.errors import Refused
+from ledger.models import Tenant
+from ledger.money import to_usd
+from ledger.rollups import NOTHING, Amounts
+from ledger.spend.days import Days, month_before
+from ledger.spend.exports import Charge
+from ledger.spend.reading import Line, reading, summed, tenants_in
+from ledger.statements.models import ClosedStatement
+
+
+class Item(NamedTuple):
+    """`month` is when the calls were made."""
+
+    month: str
+    line: Line
+    amounts: Amounts
+
+
+_decode = msgspec.json.Decoder(list[Item]).decode
+
+
+@dataclass
+class Statement:
+    tenant: Tenant
+    month: str
+    items: list[Item]
+    closed: ClosedStatement | None = None
+
+    @property
+    def timezone(self) -> str:
+        return (self.closed or self.tenant).timezone
+
+    @property
+    def total_nanos(self) -> int:
+        return sum(item.amounts.cost_nanos for item in self.items)
+
+    @property
+    def late_nanos(self) -> int:
+        return sum(item.amounts.cost_nanos for item in self.items if item.month != self.month)
+
+    def charges(self) -> Iterator[Charge]:
+        tenant = Tenant(name=self.tenant.name, timezone=self.timezone)
+        for month, line, amounts in self.items:
+            start_ms, end_ms = Days.month(month).bounds_ms(self.timezone)
+            yield Charge(tenant, self.month, None, start_ms, end_ms, line, "", amounts, late=month != self.month)
+
+
+def has_ended(tenant: Tenant, month: str) -> bool:
+    return month < clock.periods(clock.now_ms(), tenant.timezone).month
+
+
+def _closed_run(month: str, closed: Container[str]) -> list[str]:
+    """The closed months that lead up to this one without an open one between."""
+    run = []
+    while (month := month_before(month)) in closed:
+        run.append(month)
+    return run
+
+
+def statement(tenant: Tenant, month: str) -> Statement:
+    Days.month(month)
+    with reading([tenant.id]) as spend:
+        closed = {each.month: each for each in ClosedStatement.objects.filter(tenant=tenant, month__lte=month)}
+        if month in closed:
+            return Statement(tenant, month, _decode(closed[month].items), closed[month])
+        run = _closed_run(month, closed)
+        booked = spend.lines_by_month([month, *run])
+    stated = [(item[:2], NOTHING.minus(item.amounts)) for each in run for item in _decode(closed[each].items)]
+    items = [Item(*key, amounts) for key, amounts in summed([*booked.items(), *stated]).items()]
+    items.sort(key=lambda item: (item.month != month, item.month, item.line.agent, -item.amounts.cost_nanos, item.line))
+    return Statement(tenant, month, items)
+
+
+def close(tenant: Tenant, month: str, actor: str) -> Statement:
+    """Closing a closed month changes nothing."""
+    Days.month(month)
+    if not has_ended(tenant, month):
+        raise Refused(f"{month} has not ended yet in {tenant.timezone}.", "month", 409)
+    others = ClosedStatement.objects.filter(tenant=tenant)
+    while True:
+        # Worked out before the tenant is locked, and again if another of its months was closed meanwhile.
+        known, found = others.count(), statement(tenant, month)
+        if found.closed:
+            return found
+        with transaction.atomic():
+            Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
+            if others.count() == known:
+                found.closed = others.create(
+                    tenant=tenant,
+                    month=month,
+                    timezone=tenant.timezone,
+                    closed_by=actor,
+                    total_nanos=found.total_nanos,
+                    late_nanos=found.late_nanos,
+                    items=msgspec.json.encode(found.items).decode(),
+                )
+                after = {"month": month, "total_usd": to_usd(found.total_nanos)}
+                audit.log(actor, "statement.close", tenant.name, tenant_id=tenant.id, after=after)
+                return found
+
+
+class Total(NamedTuple):
+    tenant: Tenant
+    nanos: int
+    late_nanos: int
+    closed: bool
+
+
+def totals(month: str, tenant_ids: Collection[int] | None) -> list[Total]:
+    """Every tenant's statement for the month, without the lines."""
+    Days.month(month)
+    stored = ClosedStatement.objects.all()
+    with reading(tenant_ids) as spend:
+        final = {
+            row[0]: row[1:] for row in stored.filter(month=month).values_list("tenant", "total_nanos", "late_nanos")
+        }
+        own = spend.tenants([month])
+        late: dict[int, int] = {}
+        everyone = list(tenants_in(tenant_ids))
+        following, earlier = {tenant.id for tenant in everyone} - final.keys(), month
+        while following:
+            earlier = month_before(earlier)
+            stated = dict(stored.filter(month=earlier).values_list("tenant", "total_nanos"))
+            following &= stated.keys()
+            booked = spend.tenants([earlier], apart=True) if following else {}
+            for each in following:
+                late[each] = late.get(each, 0) + booked.get((earlier, each), NOTHING).cost_nanos - stated[each]
+    return [
+        Total(tenant, *final[tenant.id], closed=True)
+        if tenant.id in final
+        else Total(
+            tenant, own.get(("", tenant.id), NOTHING).cost_nanos + late.get(tenant.id, 0), late.get(tenant.id, 0), False
+        )
+        for tenant in everyone
+    ]
+
+
+def close_all(month: str, tenant_ids: Collection[int] | None, actor: str) -> tuple[int, int]:
+    """How many statements it closed, and how many must wait for the month to end in their time zone."""
+    still_open = [each.tenant for each in totals(month, tenant_ids) if not each.closed]
+    ended = [tenant for tenant in still_open if has_ended(tenant, month)]
+    for tenant in ended:
+        close(tenant, month, actor)
+    return len(ended), len(still_open) - len(ended)
