@@ -1,7 +1,7 @@
 """Reprices booked steps by today's price book. The difference is a new entry; the steps stay as they were."""
 
 from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -74,12 +74,12 @@ class Effect:
 
 def preview(scope: Scope) -> Iterator[Effect]:
     """One effect for each tenant that made such calls."""
-    book = load_price_book()
+    prices = load_price_book()
     rollups = rollups_in(scope.days, scope.tenant_ids)
     names = [name for name in rollups.values_list("name", flat=True).distinct() if _matches(name, scope.name)]
     active = rollups.filter(name__in=names) if scope.name else rollups
     for tenant in Tenant.objects.filter(id__in=active.values("tenant")).order_by("name"):
-        yield _effect(tenant, scope.days, Q(name__in=names) if scope.name else Q(), book)
+        yield _effect(tenant, scope.days, Q(name__in=names) if scope.name else Q(), prices)
 
 
 def _matches(name: str, wanted: str) -> bool:
@@ -87,7 +87,7 @@ def _matches(name: str, wanted: str) -> bool:
     return name.startswith(wanted[:-1]) if wanted.endswith("*") else name == wanted
 
 
-def _effect(tenant: Tenant, days: Days, named: Q, book: PriceBook) -> Effect:
+def _effect(tenant: Tenant, days: Days, named: Q, prices: PriceBook) -> Effect:
     within = named & Q(day__range=(str(days.first), str(days.last)))
     sessions = Session.objects.filter(tenant=tenant, last_seen_ms__gte=days.widest_ms()[0])
     steps = Step.objects.filter(within, session__in=sessions, phase__in=(Phase.DONE, Phase.EXPIRED))
@@ -104,9 +104,9 @@ def _effect(tenant: Tenant, days: Days, named: Q, book: PriceBook) -> Effect:
             place = _Place._make((*row[:3], at_ms - at_ms % DAY_MS, *row[4:10], stall > 0))
             usage = wire.Usage(**dict(zip(_USAGE, row[12:], strict=True)))
             if place.kind == "llm" or usage.input_tokens or usage.output_tokens:
-                changes[place] += book.model_call(place.name, place.provider or None, usage, at_ms).nanos - booked
+                changes[place] += prices.model_call(place.name, place.provider or None, usage, at_ms).nanos - booked
             else:
-                changes[place] += book.tool_call(place.name, at_ms) - booked
+                changes[place] += prices.tool_call(place.name, at_ms) - booked
             effect.calls += 1
             effect.before_nanos += booked
         earlier = CorrectionPart.objects.filter(within, correction__tenant=tenant)
@@ -121,16 +121,13 @@ def _effect(tenant: Tenant, days: Days, named: Q, book: PriceBook) -> Effect:
     return effect
 
 
-def apply(scope: Scope, actor: str, reason: str) -> list[Effect]:
-    """Books one audited entry for each tenant whose amounts change. Run again, it books nothing."""
+def book(effects: Iterable[Effect], scope: Scope, actor: str, reason: str) -> None:
+    """Books one audited entry for each tenant whose amounts change. A new preview then finds nothing to change."""
     if not reason.strip():
         raise Refused("Give the reason for the correction.", "reason")
-    effects = []
-    for effect in preview(scope):
+    for effect in effects:
         if effect.changes:
             _book(effect, scope, actor, reason)
-        effects.append(effect)
-    return effects
 
 
 @transaction.atomic

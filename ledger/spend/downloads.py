@@ -28,8 +28,8 @@ def _headers(title: str, file_format: exports.Format) -> dict[str, str]:
     return {"Content-Type": exports.CONTENT_TYPES[file_format], "Content-Disposition": disposition or ""}
 
 
-def small_download(title: str, rows: Iterable[exports.Charge], file_format: exports.Format) -> HttpResponse:
-    return HttpResponse(exports.stream(rows, file_format), headers=_headers(title, file_format))
+def small_download(title: str, content: Iterable[bytes], file_format: exports.Format) -> HttpResponse:
+    return HttpResponse(content, headers=_headers(title, file_format))
 
 
 def spend_download(
@@ -39,7 +39,7 @@ def spend_download(
     names = [] if tenant_ids is None else list(tenants.values_list("name", flat=True))
     title = f"spend {names[0] if len(names) == 1 else ''} {days.first} {days.last}"
     if tenants.count() <= IN_PROCESS_TENANTS and not rollups_in(days, tenant_ids)[IN_PROCESS_ROWS:].exists():
-        return small_download(title, exports.charges(days, tenant_ids, grain), file_format)
+        return small_download(title, exports.stream(exports.charges(days, tenant_ids, grain), file_format), file_format)
     arguments = [f"--from={days.first}", f"--to={days.last}", f"--format={file_format}", f"--by={grain}"]
     arguments += [f"--tenant={name}" for name in names]
     return StreamingHttpResponse(_output_of(arguments), headers=_headers(title, file_format))

@@ -98,7 +98,9 @@ def correct(key: ApiKey, body: CorrectionRequest) -> list[CorrectionEffect]:
     """Reprice booked calls by the price book as it is now, and book the difference as an entry of its own."""
     tenant_ids = [find_tenant(body.tenant).id] if body.tenant else None
     scope = corrections.Scope(Days.checked(body.first_day, body.last_day), body.name, tenant_ids)
-    effects = corrections.apply(scope, str(key), body.reason) if body.apply else corrections.preview(scope)
+    effects = list(corrections.preview(scope))
+    if body.apply:
+        corrections.book(effects, scope, str(key), body.reason)
     return [
         CorrectionEffect(
             it.tenant.name, it.calls, it.aged_out_calls, *map(to_usd, (it.before_nanos, it.after_nanos, it.nanos))

@@ -1,0 +1,1 @@
+"""Pages for spend, statements, prices and reconciliation."""
