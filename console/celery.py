@@ -12,7 +12,6 @@ from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.core.cache import cache
 from django.db import close_old_connections
-from redis import RedisError
 
 from console.environment import pulse_file
 
@@ -114,6 +113,9 @@ def _keep_djangos_logging(**_: Any) -> None:
 
 @signals.task_postrun.connect
 def _tidy_after_task(task: Any, **_: Any) -> None:
+    # Imported here because it would add a fifth to the start of every command.
+    from redis import RedisError
+
     if not task.request.is_eager:
         close_old_connections()
         _pulse("worker")

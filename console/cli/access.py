@@ -28,7 +28,7 @@ def create_user(name: str, role: str, tenant: list[str], password_stdin: bool) -
     try:
         people.add(ACTOR, name, role, tenant, password)
     except ValidationError as error:
-        raise Refused(f"{name} was not added. {' '.join(error.messages)}") from None
+        raise Refused(f"The name {name!r} was not added. {' '.join(error.messages)}") from None
     if password is None:
         print_link(name)
 
