@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from console.ui.words import compact
 
-MAX_X_LABELS = 5
 COLOURS = 8
 
 
@@ -31,6 +30,7 @@ class Chart:
     limit_label: str = "Cap"
     links: Sequence[str] = field(default_factory=tuple)
     time_style: str = "time"
+    x_labels: int = 5
 
 
 def _tick_size(peak: float) -> float:
@@ -53,7 +53,7 @@ def layout(chart: Chart) -> dict[str, Any]:
         tick = max(1, round(tick))
     ticks = math.ceil(peak / tick)
     scale, slot = 100 / (ticks * tick), 100 / len(columns)
-    every = math.ceil(len(columns) / MAX_X_LABELS)
+    every = math.ceil(len(columns) / chart.x_labels)
 
     def bars(column: Sequence[float]) -> list[tuple[int, str, str]]:
         top, pieces = 100.0, []

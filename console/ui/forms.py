@@ -3,11 +3,13 @@
 from typing import Any
 
 from django import forms
+from django.http import QueryDict
 
 from ledger.amounts import parse_amount, parse_nanos
 from ledger.money import NANOS_PER_USD, to_usd
 
 MAX_COUNT = 10**12
+MAX_ID = 2**62
 
 
 class AmountInput(forms.TextInput):
@@ -63,3 +65,17 @@ class CountField(forms.IntegerField):
         if number != number.to_integral_value():
             raise forms.ValidationError("Enter a whole number.")
         return int(number)
+
+
+class FilterForm(forms.Form):
+    """Filters from a query string. All are optional, and one that makes no sense is reported and left out."""
+
+    def __init__(self, query: QueryDict) -> None:
+        super().__init__(query)
+        for field in self.fields.values():
+            field.required = False
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        self.is_valid()
+        return {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}

@@ -29,10 +29,15 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.addEventListener("change", ({ target }) => target.closest("form[data-autosubmit]")?.requestSubmit());
+document.addEventListener("change", ({ target }) => target.name && target.closest("form[data-autosubmit]")?.requestSubmit());
+// An address that is shared holds only the filters that are set.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.getAttribute("role") !== "search") return;
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+}, true);
 
 function moveRow(by) {
-  const rows = [...document.querySelectorAll("main a.name, main summary")].filter((row) => row.checkVisibility());
+  const rows = [...document.querySelectorAll("main a.name, main summary, main [data-fold]")].filter((row) => row.checkVisibility());
   rows[Math.max(0, rows.indexOf(document.activeElement) + by)]?.focus();
 }
 

@@ -1,0 +1,181 @@
+"""The fleet's list of sessions: its filters, its order and its pages."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+from django.db.models import Count, F, Q, QuerySet, Window
+from django.http import QueryDict
+
+from agents.models import Session, State
+from console.accounts.access import Visitor, visible
+from console.fleet import attention
+from console.ui.forms import MAX_ID, FilterForm
+from ledger import clock
+from ledger.models import Tenant
+
+PAGE_SIZE = 30
+ATTENTION_SHOWN = 12
+# Counters change at every step and so have no index. Searching or sorting by them reads this many sessions at a time.
+HORIZON = 30_000
+
+SORTS = {
+    "started": "id",
+    "seen": "last_seen_ms",
+    "steps": "steps",
+    "spent": "spent_nanos",
+    "burn": "burn",
+    "limit": "pressure",
+}
+SPANS_HOURS = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}
+
+
+class Filters(FilterForm):
+    q = forms.CharField(label="Search sessions", max_length=200)
+    tenant = forms.CharField(max_length=200)
+    agent = forms.CharField(max_length=200)
+    model = forms.CharField(max_length=200)
+    label = forms.CharField(max_length=500)
+    state = forms.ChoiceField(
+        choices=[
+            ("", "Any state"),
+            ("attention", "Needs attention"),
+            *((each.key, each.label) for each in attention.CONCERNS if each.key not in State.values),
+            *State.choices,
+        ],
+        widget=forms.Select({"class": "optional", "aria-label": "State"}),
+    )
+    time = forms.ChoiceField(
+        choices=[
+            ("", "Any time"),
+            ("live", "Live now"),
+            ("1h", "Started in the last hour"),
+            ("24h", "Last 24 hours"),
+            ("7d", "Last 7 days"),
+            ("30d", "Last 30 days"),
+        ],
+        widget=forms.Select({"class": "optional", "aria-label": "Time"}),
+    )
+    hour = forms.IntegerField(min_value=0, max_value=10**14)
+    sort = forms.ChoiceField(choices=[(sign + key, key) for key in SORTS for sign in ("", "-")])
+    before = forms.IntegerField(min_value=1, max_value=MAX_ID)
+    page = forms.IntegerField(min_value=1, max_value=HORIZON)
+
+
+def label_condition(key: str, value: str | None) -> Q:
+    pair = msgspec.json.encode({key: value or ""}).decode()[1:-1]
+    wanted = pair.removesuffix('""') if value is None else pair
+    return Q(labels__startswith=f"{{{wanted}") | Q(labels__contains=f",{wanted}")
+
+
+def _indexed(chosen: dict[str, Any], now_ms: int) -> Q:
+    where = Q()
+    if "tenant" in chosen:
+        where &= Q(tenant__in=Tenant.objects.filter(name=chosen["tenant"]))
+    if "agent" in chosen:
+        where &= Q(agent=chosen["agent"])
+    if chosen.get("time") == "live":
+        where &= Q(active=True)
+    elif "time" in chosen:
+        where &= Q(created_ms__gte=now_ms - SPANS_HOURS[chosen["time"]] * clock.HOUR_MS)
+    if "hour" in chosen:
+        where &= Q(created_ms__lt=chosen["hour"] + clock.HOUR_MS)
+    return where
+
+
+def _unindexed(chosen: dict[str, Any]) -> Q:
+    where = Q()
+    if text := chosen.get("q"):
+        where &= (
+            Q(key__icontains=text)
+            | Q(agent__icontains=text)
+            | Q(labels__icontains=text)
+            | Q(tenant__in=Tenant.objects.filter(name__icontains=text))
+        )
+    if "model" in chosen:
+        where &= Q(model__icontains=chosen["model"])
+    if "label" in chosen:
+        key, has_value, value = chosen["label"].partition("=")
+        where &= label_condition(key.strip(), value.strip() if has_value else None)
+    if chosen.get("state") in State.values:
+        where &= Q(state=chosen["state"])
+    if "hour" in chosen:
+        where &= Q(last_seen_ms__gte=chosen["hour"])
+    return where
+
+
+def _within_horizon(sessions: QuerySet[Session], chosen: dict[str, Any]) -> tuple[QuerySet[Session], int | None]:
+    """The newest sessions, all live ones and any with exactly the id sought; and where older ones begin."""
+    floor = next(iter(sessions.order_by("-id").values_list("id", flat=True)[HORIZON : HORIZON + 1]), None)
+    if floor is None:
+        return sessions, None
+    also = [Session.objects.filter(active=True).values("id")]
+    if "q" in chosen:
+        also.append(Session.objects.filter(tenant__in=Tenant.objects.all(), key=chosen["q"]).values("id"))
+    newest = sessions.filter(id__gt=floor).values("id")
+    return sessions.filter(id__in=newest if "before" in chosen else newest.union(*also, all=True)), floor + 1
+
+
+def _in_order(sessions: QuerySet[Any], *order: Any) -> QuerySet[Any]:
+    return sessions.prefetch_related("tenant").order_by(*order, "-id")
+
+
+def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
+    """What needs attention comes first, whatever the order of the rest."""
+    now_ms, chosen = clock.now_ms(), Filters(query).chosen
+    sessions = visible(user, Session.objects.filter(_indexed(chosen, now_ms)))
+    narrowing, state, sort = _unindexed(chosen), chosen.get("state"), chosen.get("sort", "-started")
+    column = F(SORTS[sort.lstrip("-")])
+    order = column.desc() if sort.startswith("-") else column.asc()
+    page = chosen.get("page", 1)
+    start = (page - 1) * PAGE_SIZE
+
+    urgent = attention.needing_attention(sessions.filter(narrowing), now_ms)
+    only_urgent = bool(state) and state not in State.values
+    if only_urgent and state != "attention":
+        urgent = urgent.filter(rank=attention.RANKS[str(state)])
+    worst_first = order if "sort" in chosen else F("spent_nanos").desc()
+    urgent = _in_order(urgent.annotate(total=Window(Count("*"))), "rank", worst_first)
+    older = None
+    if only_urgent:
+        first, rest = list(urgent[start : start + PAGE_SIZE + 1]), []
+        more, first = len(first) > PAGE_SIZE, first[:PAGE_SIZE]
+    else:
+        first = list(urgent[:ATTENTION_SHOWN])
+        if "before" in chosen:
+            sessions = sessions.filter(id__lt=chosen["before"])
+        if narrowing or sort.lstrip("-") != "started" or "time" in chosen:
+            sessions, older = _within_horizon(sessions, chosen)
+        others = attention.ranked(sessions.filter(narrowing).exclude(pk__in=[each.pk for each in first]), now_ms)
+        rest = list(_in_order(others, order)[start : start + PAGE_SIZE + 1])
+        more, rest = len(rest) > PAGE_SIZE, rest[:PAGE_SIZE]
+        if page > 1 or "before" in chosen:
+            first = []
+    for session in (*first, *rest):
+        attention.explain(session, now_ms)
+    return {
+        "urgent": first,
+        "urgent_total": first[0].total if first else 0,
+        "only_urgent": only_urgent,
+        "others": rest,
+        "sort": sort,
+        "filtered": bool(chosen.keys() - {"sort", "page"}),
+        "previous_page": page - 1,
+        "next_page": page + 1 if more else None,
+        "older": older,
+        "horizon": HORIZON,
+    }
+
+
+def suggestions(user: Visitor) -> dict[str, list[str]]:
+    """Values for the filters' drop-downs, from the latest sessions."""
+    latest = visible(user, Session.objects.order_by("-id")).values("id")[:500]
+    rows = Session.objects.filter(id__in=latest).values_list("agent", "model", "labels").distinct()[:200]
+    tenants = visible(user, Tenant.objects.order_by("name"), "pk").values_list("name", flat=True)[:200]
+    labels = {f"{key}={value}" for row in rows for key, value in msgspec.json.decode(row[2] or "{}").items()}
+    return {
+        "tenant": list(tenants),
+        "agent": sorted({row[0] for row in rows}),
+        "model": sorted({row[1] for row in rows} - {""}),
+        "label": sorted(labels)[:100],
+    }
