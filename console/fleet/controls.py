@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
@@ -16,6 +16,7 @@ from console.ui.forms import AmountField, CountField
 from console.ui.responses import toast
 from console.ui.words import counted
 from ledger import clock
+from ledger.errors import Refused
 from ledger.money import in_words
 
 MAX_SELECTED = 200
@@ -170,13 +171,12 @@ def _report(form: OrderForm, changed: list[Session]) -> HttpResponse:
 @requires(Can.CONTROL)
 def control(request: HttpRequest, action: str) -> HttpResponse:
     ids = [each for each in request.GET.getlist("session") if each.isdecimal() and len(each) < 19]
-    if len(ids) > MAX_SELECTED:
-        refusal = f"Select {MAX_SELECTED} sessions at most, or place a standing order."
-        return HttpResponse(refusal, "text/plain", status=400)
+    if not 0 < len(ids) <= MAX_SELECTED:
+        raise Refused(f"Select 1 to {MAX_SELECTED} sessions, or place a standing order.")
     now_ms = clock.now_ms()
     sessions = list(attention.ranked(visible(request.user, Session.objects.filter(pk__in=ids)), now_ms))
     if not sessions:
-        return HttpResponse("No such session.", "text/plain", status=404)
+        raise Http404
     form = FORMS[action](sessions, request.POST if request.method == "POST" else None)
     if form.is_valid():
         actor, reason = request.user.get_username(), form.cleaned_data["reason"]

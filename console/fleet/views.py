@@ -15,6 +15,7 @@ from console.accounts.access import Can, Visitor, requires, tenant_ids, visible
 from console.fleet import heatmaps, listing, pulse
 from console.fleet.session import Place
 from console.live.regions import region
+from ledger.errors import Refused
 from ledger.models import Tenant
 
 EXAMPLE = """import brakeline
@@ -87,6 +88,6 @@ def connect(request: HttpRequest) -> HttpResponse:
 @requires(Can.ADMINISTER)
 def first_key(request: HttpRequest) -> HttpResponse:
     if tenant_ids(request.user) == frozenset():
-        return HttpResponse("Your account has no tenant to make a key for.", "text/plain", status=403)
+        raise Refused("Your account has no tenant to make a key for.", status=403)
     key = keys.create_key(KeyRole.AGENT, _own_tenant(request.user), "Quick start", request.user.get_username())
     return render(request, "fleet/connect_key.html", _setup(request, key))
