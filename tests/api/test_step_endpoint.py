@@ -37,6 +37,7 @@ def test_a_step_is_one_record_and_one_check(server, tenant):
         "max_output_tokens": None,
         "remaining": {"steps": 498, "tokens": 1_998_300, "session_usd": "4.992", "tenant_usd": "19.992"},
         "closing_message": None,
+        "host": None,
     }
     assert server.step(tenant, "chat")["verdict"] is None
 
