@@ -1,6 +1,6 @@
 """Sends recorded runs through the SDK into a real server, and compares each first refusal with `brakeline replay`.
 
-    python -m bench.parity RUNS/*.jsonl.gz [--database postgres]
+python -m bench.parity RUNS/*.jsonl.gz [--database postgres]
 """
 
 import argparse

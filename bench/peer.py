@@ -49,7 +49,9 @@ class Peer(Process):
     def require_limits(self) -> None:
         """Fail unless the per-session limit really is in force."""
         headers, body = {"Authorization": "Bearer sk-probe", "Content-Type": "application/json"}, next(calls(1)[0])
-        posts = (httpx.post(f"{self.url}/chat/completions", headers=headers, content=body, timeout=60) for _ in range(3))
+        posts = (
+            httpx.post(f"{self.url}/chat/completions", headers=headers, content=body, timeout=60) for _ in range(3)
+        )
         statuses = [response.status_code for response in posts]
         if statuses != [200, 200, 429]:
             raise RuntimeError(f"The peer's session limit of 2 gave {statuses}:\n{self.log[-2000:]}")
