@@ -12,6 +12,7 @@ from brakeline.wire import Id, Role
 from ledger.money import to_nanos
 
 MAX_COUNT = 10**12
+MAX_RULES = 200
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Seconds = Annotated[int, Meta(ge=1, le=30 * 86_400)]
@@ -27,55 +28,74 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def _about(title: str, description: str) -> Meta:
+    """The words for a setting, in the editor and in the OpenAPI document."""
+    return Meta(title=title, description=description)
+
+
 class CallRule(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """How to treat one tool or host."""
 
-    role: Role | None = None
-    max_calls: Count | None = None
-    poll_interval_s: Seconds | None = None
-    poll_limit_s: Seconds | None = None
+    role: Annotated[Role | None, _about("Treat as", "Wins over what the agent's code declares.")] = None
+    max_calls: Annotated[Count | None, _about("Most calls", "In one session.")] = None
+    poll_interval_s: Annotated[Seconds | None, _about("Seconds between polls", "For a poller.")] = None
+    poll_limit_s: Annotated[Seconds | None, _about("Seconds of polling", "For a poller.")] = None
 
 
 class TripActions(Struct, kw_only=True, forbid_unknown_fields=True):
     """What each layer does when it trips. L4 changes no session's state: `pause` makes its calls wait."""
 
-    L1: OnTrip = "stop"
-    L2: OnTrip = "stop"
-    L3: OnTrip = "stop"
-    L4: OnTrip = "stop"
+    L1: Annotated[OnTrip, _about("When a loop goes on", "The model gets a hint first, then skipped calls.")] = "stop"
+    L2: Annotated[OnTrip, _about("When a quota is used up", "The model may give one closing answer first.")] = "stop"
+    L3: Annotated[OnTrip, _about("When the budget is spent", "Raising the limit resumes the session.")] = "stop"
+    L4: Annotated[OnTrip, _about("When the tenant is at its cap", "Paused calls wait until there is room.")] = "stop"
 
 
 class Policy(Struct, kw_only=True, forbid_unknown_fields=True):
     """The limits that make up the layers cannot be null, so no policy drops one. Tool calls include HTTP calls."""
 
-    preset: Preset | None = None
-    mode: Literal["enforce", "shadow"] = "enforce"
-    max_steps: Count = 500
-    max_tokens: Count = 2_000_000
-    max_cost_usd: Decimal = Decimal("5.00")
-    max_requests_per_host: Count = 200
-    max_llm_calls: Count | None = None
-    max_tool_calls: Count | None = None
-    max_http_calls: Count | None = None
-    max_llm_calls_per_turn: Count | None = None
-    max_tool_calls_per_turn: Count | None = None
-    max_tool_calls_per_minute: Annotated[int, Meta(ge=1, le=600)] | None = None
-    max_consecutive_calls: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
-    max_duration_s: Seconds | None = None
-    tools: Annotated[dict[Id, CallRule], Meta(max_length=200)] = {}
-    hosts: Annotated[dict[Id, CallRule], Meta(max_length=200)] = {}
+    preset: Annotated[Preset | None, _about("Preset", "Starting values for one kind of agent.")] = None
+    mode: Annotated[
+        Literal["enforce", "shadow"],
+        _about("Mode", "Shadow only records what layers 1 to 3 would refuse. Tenants' caps and orders still hold."),
+    ] = "enforce"
+    max_steps: Annotated[Count, _about("Steps", "Every model, tool and web call is one step.")] = 500
+    max_tokens: Annotated[Count, _about("Tokens", "Input and output of all model calls together.")] = 2_000_000
+    max_cost_usd: Annotated[Decimal, _about("Dollars", "What one session may cost.")] = Decimal("5.00")
+    max_requests_per_host: Annotated[Count, _about("Requests to one host", "Counted for each host apart.")] = 200
+    max_llm_calls: Annotated[Count | None, _about("Model calls", "In the whole session.")] = None
+    max_tool_calls: Annotated[Count | None, _about("Tool calls", "In the whole session, web requests too.")] = None
+    max_http_calls: Annotated[Count | None, _about("Web requests", "To all hosts together.")] = None
+    max_llm_calls_per_turn: Annotated[Count | None, _about("Model calls a turn", "Until the user speaks again.")] = None
+    max_tool_calls_per_turn: Annotated[Count | None, _about("Tool calls a turn", "Until the user speaks again.")] = None
+    max_tool_calls_per_minute: Annotated[
+        Annotated[int, Meta(ge=1, le=600)] | None, _about("Tool calls a minute", "Faster calls wait; none is refused.")
+    ] = None
+    max_consecutive_calls: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None,
+        _about("Calls in a row to one tool", "Even if each brings something new."),
+    ] = None
+    max_duration_s: Annotated[Seconds | None, _about("Session time in seconds", "From its first step.")] = None
+    tools: Annotated[dict[Id, CallRule], Meta(max_length=MAX_RULES)] = {}
+    hosts: Annotated[dict[Id, CallRule], Meta(max_length=MAX_RULES)] = {}
     loops: LoopSettings = field(default_factory=LoopSettings)
     on_trip: TripActions = field(default_factory=TripActions)
-    closing_message: Annotated[str, Meta(min_length=1, max_length=2000)] = (
-        "I had to stop before finishing this. Please try again later, or ask a person for help."
-    )
+    closing_message: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=2000)],
+        _about("Closing message", "What the end user reads when a session is stopped."),
+    ] = "I had to stop before finishing this. Please try again later, or ask a person for help."
 
     def __post_init__(self) -> None:
         try:
             to_nanos(self.max_cost_usd)
         except ValueError as error:
             raise ValueError(f"{error} - at `$.max_cost_usd`") from None
-        self.hosts = {host.lower(): rule for host, rule in self.hosts.items()}
+        hosts = {host.lower(): rule for host, rule in self.hosts.items()}
+        if len(hosts) < len(self.hosts):
+            raise ValueError("A host is listed twice, in different letter case - at `$.hosts`")
+        if address := next((host for host in hosts if "/" in host), None):
+            raise ValueError(f"Expected a host such as api.example.com, not the address {address} - at `$.hosts`")
+        self.hosts = hosts
 
     def rule_for(self, kind: str, name: str) -> CallRule | None:
         return None if kind == "llm" else (self.hosts if kind == "http" else self.tools).get(name)
