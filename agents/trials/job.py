@@ -140,4 +140,4 @@ class _Slice:
 
 def _has_aged(step: Step) -> bool:
     """A hash without its content shows that the content was once stored."""
-    return bool(step.result_hash and not (step.result or step.result_digest or step.error or step.status))
+    return bool(step.result_hash and not (step.result or step.result_digest))

@@ -105,7 +105,9 @@ def _versions(agent: str, tenant: Tenant | None, before: str | None) -> list[Ver
 
 def _view(row: PolicyVersion) -> VersionView:
     tenant = row.tenant.name if row.tenant else None
-    return VersionView(row.agent, tenant, row.version, row.author, row.comment, clock.to_iso(row.created_ms), row.document)
+    return VersionView(
+        row.agent, tenant, row.version, row.author, row.comment, clock.to_iso(row.created_ms), row.document
+    )
 
 
 def _number(text: str | None, field: str) -> int | None:

@@ -120,7 +120,11 @@ class PolicyForm(forms.Form):
             if path in own:
                 self.initial[name] = shown(setting, own[path])
             self._origins[name] = (
-                "Agent’s policy" if path in below else f"{str(preset).capitalize()} preset" if path in from_preset else "Default"
+                "Agent’s policy"
+                if path in below
+                else f"{str(preset).capitalize()} preset"
+                if path in from_preset
+                else "Default"
             )
 
     def _add_rules(self, table: str, rules: Document, own: dict[Path, Any], below: dict[Path, Any]) -> None:
@@ -143,7 +147,9 @@ class PolicyForm(forms.Form):
             )
             for setting in rule_settings().values():
                 field, path = ".".join((row, *setting.path)), (table, name, *setting.path)
-                self._add(field, setting._replace(description=""), row, setting.in_words(below[path]) if path in below else "")
+                self._add(
+                    field, setting._replace(description=""), row, setting.in_words(below[path]) if path in below else ""
+                )
                 if path in own:
                     self.initial[field] = shown(setting, own[path])
 

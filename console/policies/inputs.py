@@ -36,7 +36,9 @@ def field_for(setting: Setting, beneath: str) -> forms.Field:
             field = forms.CharField(max_length=most, widget=forms.Textarea({"rows": 2}), **options)
         case _:
             choices = [(word, setting.in_words(value)) for word, value in _choices(setting).items()]
-            return forms.ChoiceField(choices=[("", f"{beneath} (inherited)" if beneath else "Not set"), *choices], **options)
+            return forms.ChoiceField(
+                choices=[("", f"{beneath} (inherited)" if beneath else "Not set"), *choices], **options
+            )
     field.widget.attrs["placeholder"] = beneath.removeprefix("$") if isinstance(field, AmountField) else beneath
     return field
 

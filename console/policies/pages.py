@@ -46,7 +46,9 @@ def index(request: HttpRequest) -> HttpResponse:
     saved = visible(request.user, PolicyVersion.objects.filter(current=True))
     running = visible(request.user, Session.objects.all())
     names = {"default", *saved.values_list("agent", flat=True), *running.values_list("agent", flat=True).distinct()}
-    page = Paginator(sorted(names, key=lambda name: (name.casefold(), name)), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(sorted(names, key=lambda name: (name.casefold(), name)), PAGE_SIZE).get_page(
+        request.GET.get("page")
+    )
     listed = list(page)
     latest = {each.agent: each for each in PolicyVersion.objects.filter(current=True, tenant=None, agent__in=listed)}
     counts = dict(saved.filter(agent__in=listed).exclude(tenant=None).values_list("agent").annotate(Count("id")))
@@ -108,7 +110,9 @@ def restore(request: HttpRequest) -> HttpResponse:
         save_policy(subject.agent, document, tenant=subject.tenant, actor=actor, comment=comment, based_on=based_on)
     except Refused as error:
         outdated = isinstance(error, Outdated)
-        messages.error(request, f"Nothing was changed. {'Someone saved a newer version.' if outdated else error.detail}")
+        messages.error(
+            request, f"Nothing was changed. {'Someone saved a newer version.' if outdated else error.detail}"
+        )
         return redirect(subject.url("policy-history"))
     if wanted:
         return done(request, f"Version {wanted} applies again.", to=subject.url("policy-history"))
