@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import messages
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -47,7 +46,7 @@ def chosen(request: HttpRequest, name: str, choices: Collection[str]) -> Any:
     """A query parameter that has one of a few values, by default the first."""
     value = request.GET.get(name, next(iter(choices))).lower()
     if value not in choices:
-        raise BadRequest(f"{name} is one of: {', '.join(choices)}")
+        raise Refused(f"{name} is one of: {', '.join(choices)}")
     return value
 
 

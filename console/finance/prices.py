@@ -4,11 +4,10 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from msgspec import structs
@@ -163,22 +162,22 @@ def list_prices(request: HttpRequest) -> HttpResponse:
     context = {
         "catalog": catalog,
         "downloaded": catalog is not sources.bundled_catalog(),
-        "feed_url": sources.feed_url(),
         "page": page,
         "rows": rows,
     }
     return render(request, "finance/list_prices.html", context)
 
 
-@require_POST
 @requires(Can.MANAGE_LEDGER, everywhere=True)
 def refresh(request: HttpRequest) -> HttpResponse:
-    try:
+    def save() -> HttpResponse:
         catalog = sources.refresh(actor(request))
-    except Refused as refusal:
-        messages.error(request, f"{refusal.detail} The prices in use have not changed.")
-        return redirect("list-prices")
-    return done(request, f"Downloaded the prices of {catalog.size:,} models.", reverse("list-prices"))
+        return done(request, f"Downloaded the prices of {catalog.size:,} models.", reverse("list-prices"))
+
+    about = f"This downloads {sources.feed_url()}. The prices in it apply to calls from now on; your own prices stay."
+    return form_dialog(
+        request, forms.Form(posted(request)), save, title="Refresh list prices", about=about, verb="Download"
+    )
 
 
 @require_POST

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -16,7 +15,6 @@ from console.accounts.access import Can, requires, tenant_ids
 from console.finance import charts
 from console.finance.common import chosen, chosen_days, presets, search_text, visible_tenant
 from ledger import clock, installation
-from ledger.errors import Refused
 from ledger.models import Counter, Tenant
 from ledger.rollups import NOTHING, Amounts
 from ledger.spend import exports, report
@@ -169,10 +167,7 @@ def one_tenant(request: HttpRequest, pk: int) -> HttpResponse:
 @requires(Can.VIEW_SPEND)
 def export(request: HttpRequest, pk: int | None = None) -> HttpResponseBase:
     tenant = None if pk is None else visible_tenant(request, pk)
-    try:
-        days = days_from(request.GET.get("from", ""), request.GET.get("to", ""), tenant.timezone if tenant else "UTC")
-    except Refused as refusal:
-        raise BadRequest(refusal.detail) from None
+    days = days_from(request.GET.get("from", ""), request.GET.get("to", ""), tenant.timezone if tenant else "UTC")
     if request.headers.get("HX-Request"):
         return render(request, "finance/parts/export.html", {"days": days})
     ids = [tenant.id] if tenant else tenant_ids(request.user)

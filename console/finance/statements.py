@@ -93,10 +93,7 @@ def one(request: HttpRequest, month: str, pk: str) -> HttpResponse:
 @require_POST
 @requires(Can.MANAGE_LEDGER)
 def close(request: HttpRequest, month: str, pk: str) -> HttpResponse:
-    try:
-        months.close(visible_tenant(request, pk), month, actor(request))
-    except Refused as refusal:
-        return HttpResponse(refusal.detail, "text/plain", refusal.status)
+    months.close(visible_tenant(request, pk), month, actor(request))
     return done(request, "The statement is closed.", reverse("statement", args=[month, pk]))
 
 

@@ -1,7 +1,7 @@
 """The management API for the price book and corrections."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
@@ -66,10 +66,14 @@ def remove_price(key: ApiKey, id: str) -> None:
     overrides.remove_price(int(id), str(key))
 
 
-@endpoint("POST", "list-prices/refresh")
-def refresh_list_prices(key: ApiKey) -> PriceBookView:
-    """Download the latest list prices, and use them from now on."""
-    sources.refresh(str(key))
+class ListPrices(Struct, forbid_unknown_fields=True):
+    source: Literal["download", "bundled"]
+
+
+@endpoint("PUT", "list-prices")
+def set_list_prices(key: ApiKey, body: ListPrices) -> PriceBookView:
+    """Download the latest list prices and use them from now on, or go back to the bundled ones."""
+    (sources.refresh if body.source == "download" else sources.restore_bundled)(str(key))
     return get_prices(key)
 
 

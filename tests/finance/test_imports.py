@@ -1,0 +1,144 @@
+import io
+from datetime import date
+
+import openpyxl
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from ledger.errors import Refused
+from ledger.models import AuditEntry, Tenant
+from ledger.sheets.imports import IMPORTERS
+from ledger.sheets.notation import Notation
+from ledger.sheets.reading import MAX_FILE_BYTES, MAX_ROWS
+
+pytestmark = pytest.mark.django_db
+
+CLEAN = "tenant,daily_cap_usd,monthly_cap_usd,timezone\nacme,20.50,1200,Europe/Amsterdam\n上海,5,,Asia/Shanghai\n"
+
+
+def plan(content, what="tenants", **notation):
+    return IMPORTERS[what].plan(content.encode() if isinstance(content, str) else content, Notation(**notation))
+
+
+def result(*arguments, **notation):
+    found = plan(*arguments, **notation)
+    assert found.errors == []
+    return [change.after for change in found.changes]
+
+
+def workbook(*rows, prepare=lambda sheet: None):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    for row in rows:
+        sheet.append(row)
+    prepare(sheet)
+    book.save(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t").replace("\n", "\r"),
+        "sep=;\nName;Daily cap ($);Monthly Cap;Time Zone\nacme;20,50;1.200;europe/amsterdam\n上海;5;;asia/shanghai",
+        'Budgets, 2027\n\nTENANT, TZ, Monthly, Daily, Owner\n,,,,\nacme, Europe/Amsterdam, "$1,200", $20.50, Ops\n'
+        "上海, Asia/Shanghai, no cap, 5 USD\nTotal,,1200,25.50\n",
+        workbook(
+            ["Budgets"],
+            [],
+            [None, "Tenant", "Daily cap", "Monthly cap", "Time zone"],
+            [None, "acme", 20.499999999999996, 1200, "Europe/Amsterdam"],
+            [None, "上海", "5", None, "Asia/Shanghai"],
+        ),
+    ],
+    ids=["windows", "tabs", "german", "by hand", "workbook"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
+    assert result(content) == result(CLEAN)
+    assert [row["monthly_cap_usd"] for row in result(CLEAN)] == ["1200.00", None]
+
+
+@pytest.mark.parametrize(
+    "day",
+    ["2027-03-14", "14/03/2027", "3/14/27", "14.03.2027", "14 Mar 2027", "March 14th, 2027", "2027年3月14日", "46460"],
+)
+def test_dates_are_read_in_any_plain_spelling(day):
+    assert result(f"model;input;output;from\nm;1;2;{day}", "prices")[0]["starts_on"] == "2027-03-14"
+
+
+def test_what_could_be_read_two_ways_is_an_error_until_something_settles_it():
+    content = "model;input;output;from\nm;1.250;2;01/02/2027\n"
+    assert [(error.row, error.column) for error in plan(content, "prices").errors] == [
+        (2, "starts_on"),
+        (2, "input_usd"),
+    ]
+    stated = result(content, "prices", decimal_mark=".", date_order="dmy")[0]
+    assert (stated["input_usd"], stated["starts_on"]) == ("1.25", "2027-02-01")
+    assert result(content + "n;0.5;2;13/02/2027", "prices")[0] == stated
+
+
+def test_a_workbooks_percentages_dates_and_merged_cells_mean_what_they_show():
+    def prepare(sheet):
+        sheet["C2"].number_format = "0%"
+        sheet.merge_cells("B2:B3")
+
+    rows = ["Model", "Provider", "Discount", "From"], ["a", "azure", 0.15, date(2027, 1, 2)], ["b", None, "5%"]
+    assert result(workbook(*rows, prepare=prepare), "prices") == [
+        {"name": "a", "provider": "azure", "starts_on": "2027-01-02", "discount_percent": "15"},
+        {"name": "b", "provider": "azure", "discount_percent": "5"},
+    ]
+
+
+def test_a_formula_without_a_result_is_not_taken_for_an_empty_cell():
+    [error] = plan(workbook(["tenant", "daily", "monthly"], ["acme", 5, "=B2*30"])).errors
+    assert (error.row, error.column) == (2, "monthly_cap_usd")
+
+
+def test_every_bad_row_is_named_and_nothing_is_imported():
+    found = plan("tenant,daily,timezone\ngood,1,UTC\n\nb,-5,UTC\nc,€3,UTC\nd,1,Mars\n,1,UTC\ngood,2,UTC\ne,none,UTC")
+    assert [error.row for error in found.errors] == [4, 5, 6, 7, 8, 9]
+    with pytest.raises(Refused, match="Row 4"):
+        IMPORTERS["tenants"].apply(found, "tests")
+    assert not Tenant.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"", "No header"),
+        ("tenant,daily\n", "no rows"),
+        ("tenant,daily\ncaf\xe9,1".encode("cp1252"), "Line 2 is not UTF-8"),
+        ("tenant,name,daily\na,b,1", "both mean"),
+        ("tenant,daily\nacme,1,200", "more cells"),
+        (b"PK\x03\x04 broken", "not an .xlsx"),
+        (b"x" * (MAX_FILE_BYTES + 1), "over 1 MiB"),
+        ("tenant,daily\n" + "a,1\n" * (MAX_ROWS + 1), "over 5,000 rows"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 22 else "",
+)
+def test_a_file_that_cannot_be_read_says_why(content, said):
+    with pytest.raises(Refused, match=said):
+        plan(content)
+
+
+def test_the_console_previews_then_imports_and_keeps_what_the_file_leaves_out(office, client_as):
+    office.caps("1", "300", "Asia/Tokyo")
+    client = client_as("finance")
+    preview = client.post("/spend/import/", {"file": SimpleUploadedFile("t.csv", b"tenant,daily\nacme,7\n<b>,8")})
+    assert "1 changed, 1 new" in preview.text
+    assert "&lt;b&gt;" in preview.text
+    assert Tenant.objects.count() == 1
+    for _ in range(2):
+        client.post("/spend/import/", {"content": preview.context["content"], "apply": ""})
+    saved = office.api("GET", "tenants/acme")
+    assert (saved["daily_cap_usd"], saved["monthly_cap_usd"], saved["timezone"]) == ("7.00", "300.00", "Asia/Tokyo")
+    assert AuditEntry.objects.filter(actor=client.user.username).count() == 2
+
+
+def test_imported_prices_are_charged(office):
+    IMPORTERS["prices"].apply(plan("Name,Input,Output,Per call\nown,0.20,0.80,\nsearch,,,0.005", "prices"), "tests")
+    assert office.cost("own", input_tokens=1_000_000) == "0.20"
+    office.check("tool", "search")
+    assert office.money() == ("0.00", "0.005")
