@@ -1,0 +1,1 @@
+"""Watchers: rules that raise alerts, and the delivery of those alerts."""

@@ -1,0 +1,169 @@
+"""Alerts and their way out. All of it is in the database, so neither a crash nor an emptied Redis loses one."""
+
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+from ledger import clock
+from ledger.models import Tenant
+
+
+class Severity(models.IntegerChoices):
+    INFO = 1
+    WARNING = 2
+    CRITICAL = 3
+
+
+class Rule(models.TextChoices):
+    TRIP = "trip", "Breaker tripped"
+    UNSTOPPED = "unstopped", "Trip that stopped nothing"
+    NEAR_LIMIT = "near_limit", "Near a limit"
+    CAP = "cap", "Cap"
+    REFUSAL = "refusal", "Tenant's calls refused"
+    STEPS = "steps", "Step threshold"
+    TOKENS = "tokens", "Token threshold"
+    COST = "cost", "Dollar threshold"
+    FAILURES = "failures"
+    SILENCE = "silence"
+    CADENCE = "cadence", "Machine-regular pace"
+    CONTEXT = "context"
+    SPEND_SURGE = "spend_surge", "Spend surge"
+    TOKEN_SURGE = "token_surge", "Tokens per call"
+    UNPRICED = "unpriced", "Unpriced model"
+    PROVIDER_GAP = "provider_gap", "Spend missing from the ledger"
+
+
+class Status(models.TextChoices):
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+class Alert(models.Model):
+    # A hash of what is wrong. While `live`, the same cause raises no second alert, even once a person resolves this.
+    cause = models.TextField()
+    live = models.BooleanField(default=True)
+    rule = models.TextField(choices=Rule)
+    severity = models.IntegerField(choices=Severity)
+    # Null when it concerns several tenants, or the installation.
+    tenant = models.ForeignKey(Tenant, models.PROTECT, null=True)
+    agent = models.TextField(default="")
+    # No foreign key: an alert outlives its session.
+    session_id = models.BigIntegerField(null=True, db_index=True)
+    session_key = models.TextField(default="")
+
+    title = models.TextField()
+    detail = models.TextField()
+    # The money at stake, and a sentence that says what it is.
+    nanos = models.BigIntegerField(default=0)
+    stake = models.TextField(default="")
+    # What was done about it. `orders` maps the ids of sessions to the actions that are still to be applied.
+    outcome = models.TextField(default="")
+    orders = models.JSONField(null=True)
+
+    raised_ms = models.BigIntegerField()
+    # When a watcher last found the cause, for rules that notice it passing.
+    seen_ms = models.BigIntegerField()
+    routed = models.BooleanField(default=False)
+    muted = models.BooleanField(default=False)
+    status = models.TextField(choices=Status, default="open")
+    # Empty when the cause passed by itself.
+    handled_by = models.TextField(default="")
+    handled_ms = models.BigIntegerField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cause"], condition=Q(live=True), name="alert_per_cause")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(routed=False), name="alert_unrouted"),
+            models.Index(fields=["id"], condition=Q(orders__isnull=False), name="alert_with_orders"),
+            models.Index(fields=["rule"], condition=Q(live=True), name="alert_live"),
+            models.Index(fields=["status", "severity", "id"], name="alert_by_status"),
+        ]
+
+
+class Mute(models.Model):
+    """Keeps one rule's alerts for one tenant and agent from being sent. They are still listed and still act."""
+
+    rule = models.TextField(choices=Rule)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, null=True)
+    agent = models.TextField(default="")
+    until_ms = models.BigIntegerField()
+    author = models.TextField()
+
+
+class Destination(models.Model):
+    name = models.TextField()
+    # Such as "Slack". With the name, all that is ever shown of the address.
+    service = models.TextField()
+    sealed_url = models.TextField()
+    # Set for a signed webhook, empty for a service that Apprise speaks to.
+    sealed_secret = models.TextField(default="")
+    # None means every tenant, and the installation's own alerts.
+    tenants = models.ManyToManyField(Tenant, blank=True)
+    min_severity = models.IntegerField(choices=Severity, default=Severity.WARNING)
+    # Where its admin reached the console, for links when no public address is set.
+    console_url = models.TextField(default="")
+
+    passed_test_ms = models.BigIntegerField(null=True)
+    delivered_ms = models.BigIntegerField(null=True)
+    # Why the latest attempt failed, or empty.
+    error = models.TextField(default="")
+    # A sender has it until then. If that sender dies, another takes over.
+    leased_until_ms = models.BigIntegerField(default=0)
+
+
+class Delivery(models.Model):
+    """One message to one destination: an alert or a digest. Every attempt carries the same id and payload."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        SENT = "sent"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    destination = models.ForeignKey(Destination, models.CASCADE, db_index=False)
+    severity = models.IntegerField(choices=Severity)
+    payload = models.JSONField()
+    created_ms = models.BigIntegerField(default=clock.now_ms)
+    state = models.TextField(choices=State, default="pending")
+    attempts = models.IntegerField(default=0)
+    next_try_ms = models.BigIntegerField()
+    error = models.TextField(default="")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["destination", "created_ms"], name="delivery_by_time"),
+            models.Index(fields=["next_try_ms"], condition=Q(state="pending"), name="delivery_pending"),
+        ]
+
+
+class Notice(models.Model):
+    """An alert that is owed to a destination. It has no delivery while it waits for a digest."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE)
+    destination = models.ForeignKey(Destination, models.CASCADE)
+    delivery = models.ForeignKey(Delivery, models.CASCADE, null=True)
+
+
+class Progress(models.Model):
+    """The one row that says how far the watchers have read the events. It is also the workers' pulse."""
+
+    event_id = models.BigIntegerField(default=0)
+    # Lower ids that had not committed when they were passed, each with the time that happened.
+    missing = models.JSONField(default=list)
+    read_ms = models.BigIntegerField()
+
+
+class Sample(models.Model):
+    """The latest hours' rollups at one moment. The difference of two is what was spent between them."""
+
+    at_ms = models.BigIntegerField(db_index=True)
+    packed = models.BinaryField()
+
+
+class GateCount(models.Model):
+    """One of the gate's counts since installation, summed over all processes."""
+
+    name = models.TextField(unique=True)
+    total = models.BigIntegerField(default=0)
