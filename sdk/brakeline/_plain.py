@@ -73,7 +73,7 @@ def _describe(value: Any) -> Any:
     return Opaque(_ADDRESS.sub("", text)) if text.startswith("<") and text.endswith(">") else text
 
 
-def digest(value: Any) -> str:
+def fingerprint(value: Any) -> str:
     """A fingerprint of the whole content. The order of keys does not matter, and shared parts are read once."""
     return sha256(_token(value, {}, 0).encode(errors="surrogatepass")).hexdigest()[:32]
 

@@ -7,10 +7,10 @@ from itertools import islice
 from json.encoder import encode_basestring
 from typing import Any
 
-from brakeline._plain import Opaque, digest, plain
+from brakeline._plain import Opaque, fingerprint, plain
 from brakeline._redact import MARKER, MAX_NAME_CHARS, is_secret_name, marker, redact
 
-__all__ = ["MAX_CHARS", "clean", "clean_text", "digest"]
+__all__ = ["MAX_CHARS", "clean", "clean_text", "digest", "storable"]
 
 MAX_CHARS = 4000
 MAX_DEPTH = 20
@@ -40,13 +40,27 @@ def clean(value: Any) -> tuple[Any, str | None]:
         try:
             return _copy(value, [MAX_CHARS], 0), None
         except _TooBigError:
-            return _shrink(value, MAX_CHARS, 0)[0], digest(value)
+            return _shrink(value, MAX_CHARS, 0)[0], fingerprint(value)
     except Exception:  # Another thread changed the value, or the stack was nearly full.
         return None, None
 
 
 def clean_text(text: str) -> str:
     """The text without secrets and without characters that a database refuses. It is not shortened."""
+    return redact(storable(text))
+
+
+def digest(value: Any) -> str | None:
+    """A fingerprint to send in the place of content, or None if the content is unknown. It never raises."""
+    try:
+        value = plain(value)
+        return None if value is None or type(value) is Opaque else fingerprint(value)
+    except Exception:
+        return None
+
+
+def storable(text: str) -> str:
+    """The text with U+FFFD in the place of U+0000 and of half a surrogate pair."""
     if "\0" in text:
         text = text.replace("\0", "\ufffd")
     if not text.isascii():
@@ -54,7 +68,7 @@ def clean_text(text: str) -> str:
             text.encode()
         except UnicodeEncodeError:
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return redact(text)
+    return text
 
 
 def _copy(value: Any, room: list[int], depth: int) -> Any:
@@ -106,7 +120,7 @@ def _read_key(key: Any, room: int) -> tuple[str, int, bool]:
 
 def _key_text(key: Any) -> str:
     content = plain(key)
-    return digest(key) if isinstance(content, dict | list) else str(content)
+    return fingerprint(key) if isinstance(content, dict | list) else str(content)
 
 
 def _names_secret(name: Any) -> bool:
@@ -128,7 +142,7 @@ def _hide(value: Any) -> Any:
     if not content or content is True:
         return content
     if isinstance(content, dict | list):
-        return marker(digest(content)[:12])
+        return marker(fingerprint(content)[:12])
     text = str(content)
     return text if MARKER.fullmatch(text) else marker(text)
 

@@ -1,0 +1,154 @@
+"""Turns what a caller gives into wire messages that are valid, redacted and bounded."""
+
+import os
+import sys
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, TypedDict, TypeVar, get_args
+
+import msgspec
+
+from brakeline.scrub import clean, clean_text, digest, storable
+from brakeline.wire import MAX_ID_LENGTH, MAX_LABELS, Check, Estimate, Kind, Record, Role, Usage
+
+M = TypeVar("M", Estimate, Record)
+
+_KINDS, _ROLES = get_args(Kind), get_args(Role)
+_MAX_PATH_CHARS = 2000
+
+
+class CallOptions(TypedDict, total=False):
+    """What may be said of a call before it runs."""
+
+    args: Any
+    provider: str | None
+    estimate: Estimate | Mapping[str, Any] | None
+    role: Role | None
+    method: str | None
+    path: str | None
+    digest: str | None
+    source: str | None
+
+
+class Outcome(TypedDict, total=False):
+    """What may be said of a call after it ran, beside its result."""
+
+    usage: Usage | Mapping[str, Any] | None
+    cost_usd: Decimal | str | float | None
+    estimated: bool
+    error: bool
+    status: int | None
+    retry_after_ms: float | None
+    duration_ms: float | None
+    service_tier: str | None
+    occurred_at: datetime | None
+    useful: bool | None
+    ran: bool
+    digest: str | None
+
+
+def identifier(value: object, what: str) -> str:
+    text = "" if value is None else storable(str(value))
+    if not 1 <= len(text) <= MAX_ID_LENGTH:
+        raise ValueError(f"The {what} must have 1 to {MAX_ID_LENGTH} characters, not {len(text)}.")
+    return text
+
+
+def clean_labels(labels: Mapping[str, object]) -> dict[str, str] | None:
+    if len(labels) > MAX_LABELS:
+        raise ValueError(f"A session takes at most {MAX_LABELS} labels, not {len(labels)}.")
+    pairs = [clean({identifier(name, "label's name"): _fit(str(value))})[0] for name, value in labels.items()]
+    return {_fit(name): value for pair in pairs for name, value in pair.items()} or None
+
+
+def make_check(kind: Kind, name: str, options: CallOptions, send_prompts: bool) -> Check:
+    _refuse_unknown(options, CallOptions.__optional_keys__)
+    if kind not in _KINDS:
+        raise ValueError(f"A step's kind is 'llm', 'tool' or 'http', not {kind!r}.")
+    if not name:
+        raise ValueError("A step needs a name: the model, the tool or the host.")
+    role = options.get("role")
+    check_role(role)
+    args, whole = _content(options.get("args"), private=kind == "llm" and not send_prompts)
+    estimate = options.get("estimate")
+    return Check(
+        id=os.urandom(12).hex(),
+        kind=kind,
+        name=_fit(name),
+        provider=_fit_optional(options.get("provider")),
+        args=args,
+        digest=_fit_optional(options.get("digest")) or whole,
+        estimate=None if estimate is None else _validated(estimate, Estimate),
+        role=role,
+        method=_fit_optional(options.get("method")),
+        path=_fit_optional(options.get("path"), _MAX_PATH_CHARS),
+        trace_id=_trace_id(),
+    )
+
+
+def check_role(role: Role | None) -> None:
+    if role is not None and role not in _ROLES:
+        raise ValueError(f"A role is 'poller', 'write' or 'exempt', not {role!r}.")
+
+
+def make_record(check: Check, result: Any, outcome: Outcome, send_prompts: bool) -> Record:
+    _refuse_unknown(outcome, Outcome.__optional_keys__)
+    record = _validated({"id": check.id, **outcome}, Record) if outcome else Record(id=check.id)
+    record.kind, record.name, record.provider, record.trace_id = check.kind, check.name, check.provider, check.trace_id
+    record.result, whole = _content(result, private=check.kind == "llm" and not send_prompts and not record.error)
+    record.digest = record.digest or whole
+    return record
+
+
+def failure(error: BaseException) -> Outcome:
+    """Reads the HTTP status where the common client libraries keep it: a refused call costs nothing."""
+    for holder, attribute in (
+        (error, "status_code"),
+        (getattr(error, "response", None), "status_code"),
+        (error, "status"),
+    ):
+        status = getattr(holder, attribute, None)
+        if isinstance(status, int) and 400 <= status <= 599:
+            return {"error": True, "status": int(status)}
+    return {"error": True}
+
+
+def _content(value: Any, *, private: bool) -> tuple[Any, str | None]:
+    if not private:
+        return clean(value)
+    return None, None if type(value) is dict and not value else digest(value)
+
+
+def _validated(fields: M | Mapping[str, Any], kind: type[M]) -> M:
+    """Structs are not checked when built, and a message that the console refused would leave spend uncounted."""
+    given = dict(fields) if isinstance(fields, Mapping) else msgspec.structs.asdict(fields)
+    if isinstance(given.get("usage"), Usage):
+        given["usage"] = msgspec.structs.asdict(given["usage"])
+    try:
+        message = msgspec.convert(given, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"Invalid {kind.__name__.lower()}: {error}") from None
+    if message.cost_usd is not None and not (message.cost_usd.is_finite() and message.cost_usd >= 0):
+        raise ValueError(f"cost_usd must be zero or more, not {message.cost_usd}.")
+    return message
+
+
+def _refuse_unknown(given: Mapping[str, object], known: frozenset[str]) -> None:
+    if not known.issuperset(given):
+        raise TypeError(f"Unknown argument {min(given.keys() - known)!r}. Known: {', '.join(sorted(known))}.")
+
+
+def _fit(text: str, limit: int = MAX_ID_LENGTH) -> str:
+    short = clean_text(str(text)[: 2 * limit + 500])
+    return short if len(short) <= limit else f"{short[: limit - 40]}…{(digest(text) or '')[:12]}"
+
+
+def _fit_optional(text: str | None, limit: int = MAX_ID_LENGTH) -> str | None:
+    return _fit(text, limit) if text else None
+
+
+def _trace_id() -> str | None:
+    current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    trace_id = current_span().get_span_context().trace_id if current_span else 0
+    return f"{trace_id:032x}" if trace_id else None
