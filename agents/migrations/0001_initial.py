@@ -1,6 +1,7 @@
 import django.db.models.deletion
-import ledger.clock
 from django.db import migrations, models
+
+import ledger.clock
 
 
 class Migration(migrations.Migration):

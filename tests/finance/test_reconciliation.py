@@ -90,7 +90,7 @@ def test_anthropic_reports_cents_uncached_input_and_no_cost_for_priority(office,
     assert pulled(office, "anthropic") == {
         ("2027-01-15", "claude-sonnet-4-5"): ("18.70", "0.00", False),
         ("2027-01-14", "claude-sonnet-4-5"): ("3.2345", "0.00", True),
-        ("2027-01-14", "Web Search"): ("0.50", "0.00", True),
+        ("2027-01-14", "web search"): ("0.50", "0.00", True),
     }
 
 
