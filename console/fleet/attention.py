@@ -63,8 +63,10 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
     """Adds `burn`, and `rank`: the place in CONCERNS of the session's most urgent one, or None."""
     running, recent = Q(state=State.RUNNING), Q(last_seen_ms__gte=now_ms - RECENT_MS)
     busy_child = Exists(Session.objects.filter(recent, parent=OuterRef("pk")))
+    # A skipped call adds nothing to the streak, so one that L1 cut short counts too.
+    cut_short = Q(stall=LOOPING_CALLS - 1, last_seq__gt=F("steps"))
     tests = {
-        "looping": running & recent & Q(stall__gte=LOOPING_CALLS),
+        "looping": running & recent & (Q(stall__gte=LOOPING_CALLS) | cut_short),
         "burning": running & Q(burn_nanos__gte=FAST_BURN_NANOS) & Q(burn__gte=FAST_BURN_NANOS),
         "paused": Q(state=State.PAUSED, own_state=State.PAUSED),
         "stopped": Q(state=State.STOPPED, own_state=State.STOPPED, ordered_ms__gte=now_ms - STOP_SHOWN_MS),

@@ -24,7 +24,7 @@ FLEET_HOURS = 24
 FLEET_ROWS = 25
 
 # Round spans, so that cells keep their places while a session grows.
-_SPANS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400)
+_SPANS_S = (0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400)
 _STALL_LEVELS = (1, 3, 6, 20)
 _SHARE_LEVELS = (1, 15, 35, 65)
 
@@ -63,7 +63,7 @@ class Heatmap:
 
 def _cell_span_ms(length_ms: int) -> int:
     least_ms = length_ms // (COLUMNS - 1) + 1
-    return next((span * 1000 for span in _SPANS_S if span * 1000 >= least_ms), least_ms)
+    return next((round(span * 1000) for span in _SPANS_S if span * 1000 >= least_ms), least_ms)
 
 
 def of_session(session: Session) -> dict[str, Any]:

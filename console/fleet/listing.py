@@ -49,7 +49,7 @@ class Filters(FilterForm):
         choices=[
             ("", "Any time"),
             ("live", "Live now"),
-            ("1h", "Started in the last hour"),
+            ("1h", "Last hour"),
             ("24h", "Last 24 hours"),
             ("7d", "Last 7 days"),
             ("30d", "Last 30 days"),

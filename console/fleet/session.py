@@ -64,6 +64,7 @@ def head(user: Visitor, query: QueryDict) -> dict[str, Any]:
         "session": session,
         "diagnosis": diagnose(session),
         "quota": max(quotas.counted(session), key=lambda quota: quota.used / quota.limit if quota.limit else 1),
+        "order_word": "Order" if session.layer in ("", "operator") else "Verdict",
         "budget": nearest,
         "budget_span": "Today" if nearest is own[0] else "This month",
         # The shared caps' figures are other tenants' spend too, so only the fact is shown.
