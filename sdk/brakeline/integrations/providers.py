@@ -1,0 +1,100 @@
+"""Guards the clients of OpenAI, Anthropic and Gemini where they send, so that each of their retries is a step."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, closing
+from typing import Any
+
+from brakeline.errors import ConfigurationError
+from brakeline.integrations._exchange import Exchange
+from brakeline.integrations._model_call import ModelCall, session_for
+from brakeline.integrations._send import intercept
+from brakeline.integrations._streams import tapped
+
+_SOURCE = "provider"
+# Where the frameworks' model classes keep their provider's client.
+_CLIENT_ATTRIBUTES = ("root_client", "root_async_client", "client", "_client", "_async_client")
+
+
+def guard(client: Any) -> Any:
+    """Changes the client itself, and so also its copies from `with_options`."""
+    if not _hook(client):
+        raise TypeError(f"Brakeline guards a provider's client, such as OpenAI(), not {client!r:.80}.")
+    return client
+
+
+def guard_clients_of(model: Any) -> None:
+    """Guards the provider's client inside a framework's model, if it has one that can be guarded."""
+    for attribute in _CLIENT_ATTRIBUTES:
+        try:
+            _hook(getattr(model, attribute, None))
+        except ConfigurationError:
+            continue  # The framework's adapter still checks and books the call.
+
+
+def _hook(client: Any) -> bool:
+    if _is_instance(client, "openai._base_client", "BaseClient") or _is_instance(
+        client, "anthropic._base_client", "BaseClient"
+    ):
+        http_clients = [client._client]
+    elif _is_instance(client, "google.genai.client", "Client", "AsyncClient"):
+        http_clients = _gemini_http_clients(client._api_client)
+    else:
+        return False
+    for http_client in http_clients:
+        intercept(http_client, _send, _asend)
+    return True
+
+
+def _is_instance(value: Any, module: str, *classes: str) -> bool:
+    """Without importing the library: if it is not loaded, nothing is an instance of its classes."""
+    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
+
+
+def _gemini_http_clients(api: Any) -> list[Any]:
+    if api._use_google_auth_sync() or api._async_httpx_client is None or api._http_options.aiohttp_client:
+        raise ConfigurationError(
+            "This Gemini client sends through aiohttp or google-auth, where Brakeline cannot see its calls."
+            " Give it httpx_client and httpx_async_client in its http_options."
+        )
+    # It would otherwise prefer aiohttp, whenever that is installed, to the httpx client it made with the same options.
+    api._use_aiohttp = lambda: False
+    return [api._httpx_client, api._async_httpx_client]
+
+
+def _send(send: Callable[..., Any], request: Any, **options: Any) -> Any:
+    exchange = Exchange.of(request)
+    if exchange is None or (session := session_for(exchange.prompt.model)) is None:
+        return send(request, **options)
+    with exchange.unretried():
+        call = ModelCall.begin(session, exchange.prompt, _SOURCE)
+    with call.sending():
+        outgoing = exchange.amended(call)
+        while outgoing:
+            response = send(outgoing, **options)
+            if options.get("stream") and exchange.is_stream(response):
+                return tapped(exchange, response, is_async=False)
+            with closing(response):
+                response.read()
+            outgoing = exchange.again_without_usage(response)
+        exchange.settle(response)
+    return response
+
+
+async def _asend(send: Callable[..., Awaitable[Any]], request: Any, **options: Any) -> Any:
+    exchange = Exchange.of(request)
+    if exchange is None or (session := session_for(exchange.prompt.model)) is None:
+        return await send(request, **options)
+    with exchange.unretried():
+        call = await ModelCall.abegin(session, exchange.prompt, _SOURCE)
+    with call.sending():
+        outgoing = exchange.amended(call)
+        while outgoing:
+            response = await send(outgoing, **options)
+            if options.get("stream") and exchange.is_stream(response):
+                return tapped(exchange, response, is_async=True)
+            async with aclosing(response):
+                await response.aread()
+            outgoing = exchange.again_without_usage(response)
+        exchange.settle(response)
+    return response
