@@ -1,19 +1,17 @@
-"""The management API for tenants, policies and sessions."""
+"""The management API for tenants and sessions."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Literal, cast
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from agents.api.decoding import invalid
 from agents.api.registry import endpoint
 from agents.config import current_config
 from agents.controls import MAX_NOTE_CHARS, Limit, Order, give_order
 from agents.models import ApiKey, KeyRole, Session
-from agents.policies import save_policy
 from agents.rules.briefing import instructions
-from agents.rules.policy import Count, Policy
+from agents.rules.policy import Count
 from brakeline import wire
 from ledger import clock, tenants
 from ledger.books import read_budgets
@@ -110,22 +108,6 @@ def put_tenant(key: ApiKey, tenant: str, body: TenantCaps) -> TenantView:
         actor=str(key),
     )
     return get_tenant(key, tenant)
-
-
-@endpoint("GET", "policies/{agent}")
-def get_policy(key: ApiKey, agent: str) -> Policy:
-    """An agent's policy, with every default filled in."""
-    return current_config().limits_for(agent, None).policy
-
-
-@endpoint("PUT", "policies/{agent}", documented_body=Policy)
-def put_policy(key: ApiKey, agent: str, body: dict[str, Any]) -> Policy:
-    """Replace an agent's policy. What is left out takes the preset's value or the default."""
-    try:
-        save_policy(agent, body, actor=str(key))
-    except msgspec.ValidationError as error:
-        raise invalid(error) from None
-    return get_policy(key, agent)
 
 
 @endpoint("GET", "briefing", roles=(KeyRole.AGENT, KeyRole.ADMIN))

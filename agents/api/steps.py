@@ -1,6 +1,7 @@
 """`POST /api/v1/steps` and `/visits`, as plain ASGI: Django's request cycle would cost ten times the step itself."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from time import perf_counter
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from agents.config import current_config, known_config
 from agents.gate.intake import Item, prepare, prepare_visit, problem
 from agents.gate.queue import gate
 from agents.models import ApiKey, KeyRole
+from agents.watch.meter import meter
 from brakeline import wire
 from ledger.errors import Refused
 
@@ -28,6 +30,7 @@ _JSON = (b"content-type", b"application/json")
 
 
 async def application(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    started_s = perf_counter()
     try:
         if scope["method"] != "POST":
             raise Refused("Only POST is allowed here", status=405)
@@ -46,6 +49,7 @@ async def application(scope: Mapping[str, Any], receive: Receive, send: Send) ->
             answer = item.answer
     except Refused as error:
         answer = problem(error)
+    meter.observe(started_s, answer)
     content = _encode(answer)
     status, sent = 200, [_JSON, (b"content-length", b"%d" % len(content))]
     if isinstance(answer, wire.Problem):
@@ -94,6 +98,7 @@ def warm_up() -> None:
 
 async def drain() -> None:
     await gate.drain()
+    await meter.flush()
 
 
 async def _answer_all(key: ApiKey, body: bytes) -> list[wire.Reply | wire.Problem | None]:

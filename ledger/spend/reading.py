@@ -89,6 +89,13 @@ class Spend:
         found = self._sums(summaries.BASIS, [str(day) for day in days.each()], apart=True)
         return {(date.fromisoformat(day), basis): amounts for (day, (basis,)), amounts in found.items()}
 
+    def ever(self) -> dict[str, Amounts]:
+        """All days together, by basis. Only all tenants together have this."""
+        assert self.tenant_ids is None
+        rows = Summary.objects.filter(account=summaries.EVERYONE, dimension=summaries.BASIS.name).values_list("value")
+        stored = ((_decode(row[0])[0], Amounts._make(row[1:])) for row in rows.annotate(*map(Sum, Amounts._fields)))
+        return summed((*stored, *((slot.basis, amounts) for slot, amounts in self._unfolded)))
+
     def hourly(self, days: Days) -> dict[tuple[int, str], Amounts]:
         """By the hour's start and basis."""
         if self.tenant_ids is None:
