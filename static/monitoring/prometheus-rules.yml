@@ -53,7 +53,7 @@ groups:
       - alert: BrakelineSpendSurge
         expr: |
           max by (job) (sum without (basis) (delta(brakeline_spent_usd{basis!="correction"}[10m]))) * 6 > 10
-          > 5 * max by (job) (sum without (basis) (delta(brakeline_spent_usd{basis!="correction"}[1d] offset 10m))) / 24
+          > 5 * max by (job) (sum without (basis) (deriv(brakeline_spent_usd{basis!="correction"}[1d] offset 10m))) * 3600
         for: 2m
         labels: {severity: warning}
         annotations:

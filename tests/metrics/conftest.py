@@ -1,0 +1,3 @@
+from tests.gate.conftest import gate
+
+__all__ = ["gate"]
