@@ -1,6 +1,7 @@
 """Renders each watched region once for all its viewers, in no more time than the gate can spare."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -8,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from channels.layers import get_channel_layer
 from django.core.exceptions import PermissionDenied
 from django.db import Error, connection
@@ -65,7 +65,7 @@ class Topic:
             connection.close()
         except Exception:
             logger.exception("A live update failed")
-        return msgspec.json.encode({"address": self.address, "html": html}).decode(), time.thread_time() - began
+        return json.dumps({"address": self.address, "html": html}), time.thread_time() - began
 
 
 class Allowance:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from channels.layers import get_channel_layer
+from django.utils.safestring import SafeString
 
 from agents import live
 from console.live import regions
@@ -17,7 +18,7 @@ async def watching(monkeypatch):
 
     def render(address, user):
         renders.append((address, user.role, user.tenant_ids))
-        return str(len(renders))
+        return SafeString(len(renders))
 
     def watch(address="probe?", role="admin", tenant_ids=None):
         received = []
