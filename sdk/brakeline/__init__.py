@@ -4,6 +4,7 @@ from brakeline._context import carry, current_session, current_step
 from brakeline._version import __version__
 from brakeline.client import AsyncClient, Client
 from brakeline.errors import BadKey, BrakelineError, ConfigurationError, Refused, Rejected, Skipped, Stopped, find_stop
+from brakeline.integrations import guard
 from brakeline.outage import Allowance
 from brakeline.session import Session
 from brakeline.step import Step
@@ -30,5 +31,6 @@ __all__ = [
     "current_session",
     "current_step",
     "find_stop",
+    "guard",
     "tool",
 ]
