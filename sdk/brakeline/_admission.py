@@ -37,7 +37,7 @@ class Admission:
     async def await_(self) -> Step:
         import asyncio
 
-        while not isinstance(outcome := await off_loop(self._attempt, _cancel), Step):
+        while not isinstance(outcome := await off_loop(self._attempt, _cancel), Step):  # noqa: ASYNC110
             await asyncio.sleep(outcome)
         return outcome
 
@@ -58,8 +58,7 @@ class Admission:
         if reply.verdict == "skip":
             raise Skipped(reply)
         if self._reply_was_lost:
-            # Its own head makes it its own item, so the console's refusal of an unknown id harms nothing else.
-            session._link.put(Entry(session._scopes, replace(session._head), Record(id=self._check.id, ran=False)))
+            self._release_hold()
         session.stopped = Stopped(reply)
         raise Stopped(reply)
 
@@ -67,7 +66,8 @@ class Admission:
         """The verdict, with the cost that was assumed if it was not the console that gave it."""
         session, link = self._session, self._session._link
         timed_out_at = link.api.timed_out_at
-        if timed_out_at is not None and link.api.stalled:
+        # A flush gives up sooner than a check, so its timeout is no reason to run anything unchecked.
+        if timed_out_at is not None and link.api.stalled and link.api.timed_out_after_s > 0.9 * link.timeout_s:
             # Spare the agent another timeout, but never refuse it on the strength of an old one.
             reply, assumed = link.fallback.decide(session._scopes, self._check, "timed out")
             if reply.verdict == "allow" or timed_out_at >= self._asked_at:
@@ -81,6 +81,15 @@ class Admission:
             self._reply_was_lost |= error.maybe_received
             link.keep_on_disk(session._scopes)
             return link.fallback.decide(session._scopes, self._check, str(error))
+        except (KeyboardInterrupt, SystemExit):
+            self._release_hold()
+            raise
+
+    def _release_hold(self) -> None:
+        """For a call that will not run, though the console may have allowed it in a reply that never came."""
+        session = self._session
+        # Its own head makes it its own item, so the console's refusal of an unknown id harms nothing else.
+        session._link.put(Entry(session._scopes, replace(session._head), Record(id=self._check.id, ran=False)))
 
     def _limit_s(self, reply: Reply) -> float:
         client = self._session.client

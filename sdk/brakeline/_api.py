@@ -31,6 +31,7 @@ class Api:
         self._has_answered = False
         self._in_outage = False
         self.timed_out_at: float | None = None
+        self.timed_out_after_s = 0.0
 
     @property
     def stalled(self) -> bool:
@@ -39,9 +40,12 @@ class Api:
         return at is not None and monotonic() - at < STALL_S
 
     def post(self, items: list[StepRequest], timeout_s: float) -> list[Reply | Problem]:
-        single = len(items) == 1
+        single, deadline = len(items) == 1, monotonic() + timeout_s
         answer = self._request("POST", "/api/v1/steps", _encode(items[0] if single else items), timeout_s)
         if isinstance(answer, Problem):
+            if answer.status == 413 and not single:  # A gateway's limit can be far below the console's.
+                halves = items[: len(items) // 2], items[len(items) // 2 :]
+                return [each for half in halves for each in self.post(half, deadline - monotonic())]
             return [answer] * len(items)
         documents = [self._decode(answer, dict[str, Any])] if single else self._decode(answer, list[dict[str, Any]])
         if len(documents) != len(items):
@@ -58,6 +62,7 @@ class Api:
             answer = self._sort(self._transport.request(method, path, body, timeout_s))
         except Unreachable as error:
             self.timed_out_at = monotonic() if error.timed_out else None
+            self.timed_out_after_s = timeout_s
             if not self._in_outage:
                 log.warning("The Brakeline console is unreachable: %s", error)
             self._in_outage = True

@@ -32,6 +32,7 @@ _RIDE_S = 0.1
 _WATCH_S = 0.3
 _SAVE_S = 1.0
 _RETRY_S = 2.0
+_BAD_CONTENT = (400, 409, 413)
 _UNDELIVERED = (Unreachable, Busy, ConfigurationError, TimeoutError)
 
 
@@ -146,7 +147,7 @@ class Link:
             answer = self._post(groups, check, deadline, done)[-1]
         finally:
             self._outbox.release(entries, done)
-        if isinstance(answer, Problem) and groups[-1][1] and answer.status in (400, 409, 413):
+        if isinstance(answer, Problem) and groups[-1][1] and answer.status in _BAD_CONTENT:
             # The fault may lie with a record, which must not cost the agent its next call.
             return self.api.post([replace(head, check=check)], deadline - monotonic())[0]
         return answer
@@ -170,8 +171,11 @@ class Link:
         requests = [request_for(head, entries) for head, entries in groups]
         requests[-1].check = check
         answers = self.api.post(requests, deadline - monotonic())
-        for (_, entries), request, answer in zip(groups, requests, answers, strict=True):
-            if _is_final(request, answer):
+        for (head, entries), request, answer in zip(groups, requests, answers, strict=True):
+            if isinstance(answer, Problem) and answer.status in _BAD_CONTENT and len(entries) + bool(request.check) > 1:
+                # One bad record or check can have the whole request refused, so each record is sent again alone.
+                self._post([(head, [entry]) for entry in entries], None, deadline, done)
+            elif _is_final(request, answer):
                 done += entries
             if isinstance(answer, Reply) and not request.check and lasts(answer):
                 self.fallback.hear(entries[0].scopes, answer)

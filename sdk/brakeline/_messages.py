@@ -1,21 +1,30 @@
 """Turns what a caller gives into wire messages that are valid, redacted and bounded."""
 
+import logging
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any, TypedDict, TypeVar, get_args
 
 import msgspec
 
 from brakeline.scrub import clean, clean_text, digest, storable
-from brakeline.wire import MAX_ID_LENGTH, MAX_LABELS, Check, Estimate, Kind, Record, Role, Usage
+from brakeline.wire import MAX_ID_LENGTH, MAX_LABELS, MAX_PATH_LENGTH, Check, Estimate, Kind, Record, Role, Usage
 
 M = TypeVar("M", Estimate, Record)
+log = logging.getLogger("brakeline")
 
 _KINDS, _ROLES = get_args(Kind), get_args(Role)
-_MAX_PATH_CHARS = 2000
+_STATUS_READERS = tuple(map(attrgetter, ("status_code", "response.status_code", "status")))
+_TOTALS = (
+    ("cache_write_tokens", ("cache_write_1h_tokens",)),
+    ("input_tokens", ("cache_read_tokens", "cache_write_tokens")),
+    ("output_tokens", ("reasoning_tokens",)),
+)
 
 
 class CallOptions(TypedDict, total=False):
@@ -28,6 +37,7 @@ class CallOptions(TypedDict, total=False):
     method: str | None
     path: str | None
     digest: str | None
+    trace_id: str | None
     source: str | None
 
 
@@ -38,6 +48,7 @@ class Outcome(TypedDict, total=False):
     cost_usd: Decimal | str | float | None
     estimated: bool
     error: bool
+    unreachable: bool
     status: int | None
     retry_after_ms: float | None
     duration_ms: float | None
@@ -82,8 +93,8 @@ def make_check(kind: Kind, name: str, options: CallOptions, send_prompts: bool) 
         estimate=None if estimate is None else _validated(estimate, Estimate),
         role=role,
         method=_fit_optional(options.get("method")),
-        path=_fit_optional(options.get("path"), _MAX_PATH_CHARS),
-        trace_id=_trace_id(),
+        path=_fit_optional(options.get("path"), MAX_PATH_LENGTH),
+        trace_id=_fit_optional(options.get("trace_id")) or _trace_id(),
     )
 
 
@@ -95,6 +106,8 @@ def check_role(role: Role | None) -> None:
 def make_record(check: Check, result: Any, outcome: Outcome, send_prompts: bool) -> Record:
     _refuse_unknown(outcome, Outcome.__optional_keys__)
     record = _validated({"id": check.id, **outcome}, Record) if outcome else Record(id=check.id)
+    if record.usage:
+        _include_parts(record.usage)
     record.kind, record.name, record.provider, record.trace_id = check.kind, check.name, check.provider, check.trace_id
     record.result, whole = _content(result, private=check.kind == "llm" and not send_prompts and not record.error)
     record.digest = record.digest or whole
@@ -103,15 +116,19 @@ def make_record(check: Check, result: Any, outcome: Outcome, send_prompts: bool)
 
 def failure(error: BaseException) -> Outcome:
     """Reads the HTTP status where the common client libraries keep it: a refused call costs nothing."""
-    for holder, attribute in (
-        (error, "status_code"),
-        (getattr(error, "response", None), "status_code"),
-        (error, "status"),
-    ):
-        status = getattr(holder, attribute, None)
-        if isinstance(status, int) and 400 <= status <= 599:
-            return {"error": True, "status": int(status)}
+    for read in _STATUS_READERS:
+        with suppress(Exception):
+            if isinstance(status := read(error), int) and 400 <= status <= 599:
+                return {"error": True, "status": int(status)}
     return {"error": True}
+
+
+def _include_parts(usage: Usage) -> None:
+    """Some providers leave the parts out of a total. The console would refuse that, and the spend would be lost."""
+    for total, parts in _TOTALS:
+        if (amount := sum([getattr(usage, part) for part in parts])) > getattr(usage, total):
+            log.warning("%s must include %s but is smaller, so they were added to it.", total, " and ".join(parts))
+            setattr(usage, total, getattr(usage, total) + amount)
 
 
 def _content(value: Any, *, private: bool) -> tuple[Any, str | None]:

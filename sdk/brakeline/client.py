@@ -97,6 +97,8 @@ class Client:
         )
         above = self._enclosing(head) if parent is None else parent
         if isinstance(above, Session):
+            if head.tenant and above.tenant not in (None, head.tenant):
+                raise ValueError(f"A sub-agent of {above.tenant!r} cannot belong to the tenant {head.tenant!r}.")
             head.tenant = head.tenant or above.tenant
             if above.id == head.session:  # The same session, opened again inside itself.
                 head.agent, head.parent, finish = head.agent or above.agent, above._head.parent, False

@@ -7,7 +7,6 @@ from hashlib import sha256
 from inspect import isawaitable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, Unpack
-from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -57,7 +56,6 @@ class Session:
         self._link = client._link
         self._known = False
         self._tokens: list[Token[Session | None]] = []
-        self._offered: WeakValueDictionary[str, Step] = WeakValueDictionary()
         ancestors = parent._scopes.sessions if parent else (_scope(head.tenant, head.parent),) if head.parent else ()
         self._scopes: Scopes = Scopes(_scope(head.tenant, None), (_scope(head.tenant, head.session), *ancestors))
 
@@ -194,11 +192,8 @@ class Session:
         return self._adopt(check, source) or Admission(self, check, source)
 
     def _adopt(self, check: Check, source: str | None) -> Step | None:
-        offered = [reference() for reference in self._offered.valuerefs()] if self._offered else ()
-        for outer in (step_var.get(), *offered):
-            if outer and outer.session is self and (step := outer._hand_over(check, source)):
-                return step
-        return None
+        outer = step_var.get()
+        return outer._hand_over(check, source) if outer and outer.session is self else None
 
     def _introduce(self) -> None:
         """An ancestor that has not spoken yet must do so first, or the console would not know its agent or parent."""

@@ -101,10 +101,6 @@ class Step:
         """Makes this the current step for a block, without settling it, so that another integration can adopt it."""
         return holding(step_var, self)
 
-    def offer(self) -> None:
-        """Lets another integration adopt this step from any context, for hooks that cannot wrap the call."""
-        self.session._offered[self.id] = self
-
     def __enter__(self) -> Self:
         self._token = step_var.set(self)
         return self
@@ -125,7 +121,7 @@ class Step:
             self._unsettled.pop()
         except IndexError:
             return False
-        for steps in (self.session._link.open_steps, self.session._link.watched_steps, self.session._offered):
+        for steps in (self.session._link.open_steps, self.session._link.watched_steps):
             steps.pop(self.id, None)
         return True
 
@@ -160,7 +156,7 @@ class Step:
 
 def stand_alone(record: Record, check: Check) -> None:
     """Adds what the console would have known from the check, had it seen one."""
-    record.args, record.args_digest = check.args, check.digest
+    record.args, record.args_digest, record.method, record.path = check.args, check.digest, check.method, check.path
     estimate = check.estimate
     if estimate and record.usage is None and record.cost_usd is None and not costs_nothing(record):
         record.cost_usd, record.estimated = estimate.cost_usd, True

@@ -61,7 +61,11 @@ def _guard(function: F, *, name: str | None, role: Role | None, ignore: Collecti
         raise TypeError("A generator has no single result to judge. Guard it with session.step() in its body.")
     tool_name = name or str(getattr(function, "__name__", type(function).__name__))
     signature = inspect.signature(function)
-    ignored = {"self", "cls", *([ignore] if isinstance(ignore, str) else ignore)}
+    extras = next((each.name for each in signature.parameters.values() if each.kind is each.VAR_KEYWORD), "")
+    hidden = {ignore} if isinstance(ignore, str) else set(ignore)
+    if not extras and (unknown := hidden - signature.parameters.keys()):
+        raise ValueError(f"{tool_name} has no argument {min(unknown)!r} to ignore.")
+    ignored = {"self", "cls", *hidden}
 
     def pending(args: tuple[Any, ...], kwargs: dict[str, Any]) -> PendingStep | None:
         session = current_session()
@@ -70,8 +74,9 @@ def _guard(function: F, *, name: str | None, role: Role | None, ignore: Collecti
             return None
         try:
             given = signature.bind(*args, **kwargs).arguments
+            given.update(given.pop(extras, {}))
         except TypeError:  # The call itself will say what is wrong, and a model that keeps making it is looping.
-            given = {"args": args, **kwargs}
+            given = dict(zip(signature.parameters, args, strict=False)) | kwargs
         shown = {k: v for k, v in given.items() if k not in ignored and type(v).__name__ not in _CONTEXT_TYPES}
         return session.step("tool", tool_name, args=shown, role=role, source="tool")
 
