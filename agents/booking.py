@@ -5,10 +5,10 @@ import msgspec
 from agents.desk import Desk
 from agents.models import Session, Step
 from agents.rules import decide, loops
-from ledger.bulk import Table
+from ledger.bulk import LightTable
 from ledger.rollups import Slot
 
-steps = Table(Step)
+steps = LightTable(Step)
 
 # All that a record or an expiry can change.
 OUTCOME_COLUMNS = (

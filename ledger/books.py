@@ -6,13 +6,13 @@ from functools import lru_cache
 
 from ledger import clock, locks
 from ledger.budgets import Budget
-from ledger.bulk import Table
+from ledger.bulk import LightTable
 from ledger.models import Counter, Installation, Tenant
 from ledger.rollups import Rollups
 
 Key = tuple[str, int]
 
-_counters = Table(Counter)
+_counters = LightTable(Counter)
 
 
 def counter_keys(tenant_id: int, day: str, at_ms: int, pooled: bool) -> tuple[Key, ...]:

@@ -4,13 +4,15 @@ The ORM spends more time building a statement than the database spends running i
 PostgreSQL a whole batch travels as one JSON parameter, which msgspec encodes far faster than the driver adapts values.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from operator import itemgetter
+from itertools import starmap
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from django.db import connection, models
+from django.db import connections, models
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=models.Model)
@@ -20,24 +22,51 @@ Rows = Collection[Sequence[Any]]
 # Sums stop here, at about 4.6 billion dollars, rather than overflow.
 MAX_SUM = 2**62
 
+_POSTGRESQL = connections["default"].vendor == "postgresql"
 _encode = msgspec.json.Encoder().encode
 
 
 def on_postgresql() -> bool:
-    return connection.vendor == "postgresql"
+    return _POSTGRESQL
 
 
 def run(sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
     """Run one statement on Django's connection, below its wrappers, and return its rows."""
-    wrapper = connection._connections["default"]  # type: ignore[attr-defined]
+    wrapper = _connected()
+    with wrapper.wrap_database_errors:
+        return list(_execute(wrapper, sql, parameters).fetchall())
+
+
+def send(sql: str, parameters: Sequence[Any] = ()) -> None:
+    """Like `run`, for a statement whose rows are not wanted. In a pipeline it does not wait for the database."""
+    wrapper = _connected()
+    with wrapper.wrap_database_errors:
+        _execute(wrapper, sql, parameters)
+
+
+@contextmanager
+def pipeline() -> Iterator[None]:
+    """Wait for PostgreSQL only where rows are needed, and at the end. The ORM's row counts are wrong in here."""
+    if not _POSTGRESQL:
+        yield
+        return
+    wrapper = _connected()
+    with wrapper.wrap_database_errors, wrapper.connection.pipeline():
+        yield
+
+
+def _connected() -> Any:
+    wrapper = connections["default"]
     if wrapper.connection is None:
         wrapper.ensure_connection()
-    with wrapper.wrap_database_errors:
-        if wrapper.vendor == "sqlite":
-            return list(wrapper.connection.execute(sql, parameters))
+    return wrapper
+
+
+def _execute(wrapper: Any, sql: str, parameters: Sequence[Any]) -> Any:
+    if _POSTGRESQL:
         # Django's own cursors paste parameters into the text, so the server could never reuse a plan.
-        cursor = wrapper.Database.Cursor(wrapper.connection).execute(sql, parameters, binary=True)
-        return list(cursor.fetchall()) if cursor.rownumber is not None else []
+        return wrapper.Database.Cursor(wrapper.connection).execute(sql, parameters, binary=True)
+    return wrapper.connection.execute(sql, parameters)
 
 
 class Table(Generic[M]):
@@ -60,21 +89,21 @@ class Table(Generic[M]):
 
     def select(self, by: Names, keys: Rows, *, lock: str = "") -> list[M]:
         """The rows whose `by` columns equal any of `keys`. `lock` is a PostgreSQL locking clause."""
-        if not keys:
-            return []
-        rows = run(self._select_sql(connection.vendor, by, lock), [_encode(list(keys)).decode()])
-        return [self._instance(dict(zip(self._columns, row, strict=False))) for row in rows]
+        return self._rows(run(self._select_sql(by, lock), [_encode(list(keys)).decode()])) if keys else []
 
     def insert(self, rows: Collection[M], *, unless: Names = ()) -> None:
         """Insert rows, except those that clash on the unique columns `unless`."""
-        self._write(self._insert_sql(connection.vendor, self.written, unless, ()), _values(rows, self.written))
+        _write(self._insert_sql(self.written, unless, ()), _values(rows, self.written))
 
     def add(self, unique: Names, fixed: Names, amounts: Names, rows: Rows) -> None:
         """Add to the `amounts` of rows, creating the missing ones. Each row lists `unique + fixed + amounts`."""
-        self._write(self._insert_sql(connection.vendor, unique + fixed + amounts, unique, amounts), rows)
+        _write(self._insert_sql(unique + fixed + amounts, unique, amounts), rows)
 
     def update(self, rows: Collection[M], columns: Names) -> None:
-        self._write(self._update_sql(connection.vendor, columns), _values(rows, (*columns, "id")))
+        _write(self._update_sql(columns), _values(rows, (*columns, "id")))
+
+    def _rows(self, rows: Rows) -> list[M]:
+        return [self._instance(dict(zip(self._columns, row, strict=False))) for row in rows]
 
     def _instance(self, values: dict[str, Any]) -> M:
         instance = object.__new__(self._model)
@@ -82,26 +111,17 @@ class Table(Generic[M]):
         instance.__dict__ = values
         return instance
 
-    def _write(self, sql: str, rows: Rows) -> None:
-        if not rows:
-            return
-        if on_postgresql():
-            run(sql, [_encode(rows).decode()])
-        else:
-            with connection.wrap_database_errors:
-                connection.connection.executemany(sql, rows)
-
-    def _element(self, vendor: str, column: str, index: int) -> str:
-        if vendor == "sqlite":
+    def _element(self, column: str, index: int) -> str:
+        if not _POSTGRESQL:
             return f"json_extract(given.value, '$[{index}]')"
-        sql_type = self._fields[column].cast_db_type(connection)
+        sql_type = self._fields[column].cast_db_type(connections["default"])
         text = f"given.value ->> {index}"
         return f"decode({text}, 'base64')" if sql_type == "bytea" else f"({text})::{sql_type}"
 
-    def _build_select(self, vendor: str, by: Names, lock: str) -> str:
+    def _build_select(self, by: Names, lock: str) -> str:
         columns = ", ".join(f'kept."{name}"' for name in self._columns)
-        match = " AND ".join(f'kept."{name}" = {self._element(vendor, name, i)}' for i, name in enumerate(by))
-        if vendor == "sqlite":
+        match = " AND ".join(f'kept."{name}" = {self._element(name, i)}' for i, name in enumerate(by))
+        if not _POSTGRESQL:
             return f"SELECT {columns} FROM json_each(?) given CROSS JOIN {self._name} kept WHERE {match}"
         # OFFSET 0 keeps this an index look-up per key, in the order given, even while statistics are stale.
         return (
@@ -109,27 +129,52 @@ class Table(Generic[M]):
             f"LATERAL (SELECT * FROM {self._name} kept WHERE {match} OFFSET 0 {lock}) kept"
         )
 
-    def _build_insert(self, vendor: str, columns: Names, unique: Names, amounts: Names) -> str:
-        if vendor == "sqlite":
+    def _build_insert(self, columns: Names, unique: Names, amounts: Names) -> str:
+        if not _POSTGRESQL:
             source = f"VALUES ({', '.join('?' * len(columns))})"
         else:
-            elements = ", ".join(self._element(vendor, name, i) for i, name in enumerate(columns))
+            elements = ", ".join(self._element(name, i) for i, name in enumerate(columns))
             source = f"SELECT {elements} FROM jsonb_array_elements(%s::jsonb) given"
-        least = "min" if vendor == "sqlite" else "least"
+        least = "least" if _POSTGRESQL else "min"
         sums = ", ".join(
             f'"{name}" = {least}({self._name}."{name}" + excluded."{name}", {MAX_SUM})' for name in amounts
         )
         clash = f"ON CONFLICT ({_quoted(unique)}) DO {f'UPDATE SET {sums}' if sums else 'NOTHING'}" if unique else ""
         return f"INSERT INTO {self._name} ({_quoted(columns)}) {source} {clash}"
 
-    def _build_update(self, vendor: str, columns: Names) -> str:
-        if vendor == "sqlite":
+    def _build_update(self, columns: Names) -> str:
+        if not _POSTGRESQL:
             return f"UPDATE {self._name} SET ({_quoted(columns)}) = ({', '.join('?' * len(columns))}) WHERE id = ?"
-        changes = ", ".join(f'"{name}" = {self._element(vendor, name, i)}' for i, name in enumerate(columns))
+        changes = ", ".join(f'"{name}" = {self._element(name, i)}' for i, name in enumerate(columns))
         return (
             f"UPDATE {self._name} SET {changes} FROM jsonb_array_elements(%s::jsonb) given "
-            f"WHERE id = {self._element(vendor, 'id', len(columns))}"
+            f"WHERE id = {self._element('id', len(columns))}"
         )
+
+
+class LightTable(Table[M]):
+    """Its rows have the model's columns and properties, and are several times cheaper. The ORM cannot use them."""
+
+    def __init__(self, model: type[M]) -> None:
+        super().__init__(model)
+        properties = {name: value for name, value in vars(model).items() if isinstance(value, property)}
+        fields = [(name, Any, default) for name, default in self._defaults.items()]
+        self._type: Any = msgspec.defstruct(model.__name__, fields, namespace=properties, gc=False)
+        self.new = self._type  # type: ignore[method-assign]
+
+    def _rows(self, rows: Rows) -> list[M]:
+        return list(starmap(self._type, rows))
+
+
+def _write(sql: str, rows: Rows) -> None:
+    if not rows:
+        return
+    if _POSTGRESQL:
+        send(sql, [_encode(rows).decode()])
+    else:
+        wrapper = _connected()
+        with wrapper.wrap_database_errors:
+            wrapper.connection.executemany(sql, rows)
 
 
 def _quoted(columns: Names) -> str:
@@ -137,5 +182,4 @@ def _quoted(columns: Names) -> str:
 
 
 def _values(rows: Collection[models.Model], columns: Names) -> list[Any]:
-    pick = itemgetter(*columns)
-    return [pick(row.__dict__) for row in rows]
+    return list(map(attrgetter(*columns), rows)) if rows else []

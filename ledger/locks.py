@@ -15,7 +15,7 @@ from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 from filelock import FileLock, Timeout
 
-from ledger.bulk import Table, on_postgresql, run
+from ledger.bulk import Table, on_postgresql, run, send
 from ledger.models import Tenant
 
 PATIENT_MS = 10_000
@@ -29,14 +29,14 @@ def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_bu
     """Lock tenants until the transaction ends, and read them. With `skip_busy`, return only those that were free."""
     if on_postgresql():
         # A plan made while a table was small is kept for as long as the connection, so only index plans will do.
-        run(
+        send(
             "SELECT set_config('lock_timeout', %s, true), set_config('enable_seqscan', 'off', true), "
             "set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), "
             "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)",
             [str(timeout_ms)],
         )
         if shared and not skip_busy:
-            run("SELECT pg_advisory_xact_lock(%s::bigint)::text", [_key("shared caps")])
+            send("SELECT pg_advisory_xact_lock(%s::bigint)::text", [_key("shared caps")])
     lock = "FOR NO KEY UPDATE SKIP LOCKED" if skip_busy else "FOR NO KEY UPDATE"
     return _tenants.select(("id",), [(each,) for each in sorted(ids)], lock=lock)
 

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from ledger.bulk import on_postgresql, run
+from ledger.bulk import on_postgresql, send
 
 
 @contextmanager
@@ -13,10 +13,10 @@ def snapshot() -> Iterator[None]:
         yield
         return
     # Not `atomic`, which on SQLite takes the write lock.
-    run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if on_postgresql() else "BEGIN DEFERRED")
+    send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if on_postgresql() else "BEGIN DEFERRED")
     connection.in_snapshot = True  # type: ignore[attr-defined]
     try:
         yield
     finally:
         connection.in_snapshot = False  # type: ignore[attr-defined]
-        run("ROLLBACK")
+        send("ROLLBACK")

@@ -21,7 +21,7 @@ from agents.hosts.meters import Meters
 from agents.models import Session
 from brakeline.wire import Check, Problem, Remaining, Reply, State
 from ledger import clock, locks
-from ledger.bulk import Table
+from ledger.bulk import Table, pipeline
 from ledger.errors import Refused
 from ledger.models import Tenant
 from ledger.money import to_usd
@@ -42,7 +42,7 @@ def run_batch(jobs: Sequence[Job], *, skip_busy: bool = False, now_ms: int | Non
     if not jobs:
         return
     book, tenants = limit_book(config), _find_tenants(config, {job.tenant for job in jobs})
-    with ExitStack() as stack:
+    with pipeline(), ExitStack() as stack:
         if (book.shared or book.keys) and any(_draws_on_shared(book, job) for job in jobs):
             stack.enter_context(transaction.atomic())
             locks.lock_tenants([], shared=True, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
