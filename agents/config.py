@@ -38,7 +38,7 @@ class Config:
         """An operator's limit on the session replaces the policy's, and a standing cap can only lower either."""
         limits = self.limits_for(session.agent, session.tenant_id)
         untouched = session.max_steps is None and session.max_tokens is None and session.max_cost_nanos is None
-        if untouched and not self.orders:
+        if untouched and not self.orders and not session.observed:
             return limits
         caps = [order for order in self.orders if order.action == Action.CAP and order.covers(session)]
         values, ordered = [], set()
@@ -52,7 +52,7 @@ class Config:
                 values.append(min(standing if own is None else [own, *standing]))
             if own is not None or standing:
                 ordered.add(rule)
-        return Limits(limits.policy, values[0], values[1], values[2], frozenset(ordered))
+        return Limits(limits.policy, values[0], values[1], values[2], frozenset(ordered), session.observed)
 
 
 _latest: Config | None = None

@@ -59,6 +59,7 @@ class SessionView(Struct, kw_only=True):
     agent: str
     parent: str | None
     labels: dict[str, str]
+    observed: bool
     state: wire.State
     layer: str | None
     rule: str | None
@@ -129,6 +130,7 @@ def get_session(key: ApiKey, tenant: str, session: str) -> SessionView:
         agent=row.agent,
         parent=row.parent.key if row.parent else None,
         labels=row.label_map,
+        observed=row.observed,
         state=cast(wire.State, row.state),
         layer=row.layer or None,
         rule=row.rule or None,

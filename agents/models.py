@@ -32,6 +32,8 @@ class Session(models.Model):
     agent = models.TextField(default="default")
     # False while only a sub-agent has named the session: its own first request still fixes `agent` and `parent`.
     claimed = models.BooleanField(default=False)
+    # Known only from traces, so no verdict or order reaches its agent.
+    observed = models.BooleanField(default=False)
     parent = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="children")
     # Levels of sub-agents beneath it.
     height = models.IntegerField(default=0)

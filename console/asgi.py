@@ -15,6 +15,7 @@ _django: Any = get_asgi_application()
 
 from agents import live  # noqa: E402
 from agents.api import steps  # noqa: E402
+from agents.otlp import endpoint as traces  # noqa: E402
 from console import health  # noqa: E402
 from console.accounts.sockets import guarded  # noqa: E402
 from console.body_limit import limited  # noqa: E402
@@ -51,6 +52,7 @@ async def _lifespan(scope: Any, receive: Any, send: Any) -> None:
 _BY_PATH: dict[str, Any] = {
     "/api/v1/steps": steps.application,
     "/api/v1/visits": steps.application,
+    "/v1/traces": traces.application,
     "/healthz": health.readiness,
     "/livez": health.liveness,
 }

@@ -22,8 +22,8 @@ _PLACE = re.compile(r" - at `(?:key` in `)?\$\.?(.*?)`")
 _NAMED_FIELD = re.compile(r"(?:missing required|unknown) field `(.*)`")
 
 
-def too_large() -> Refused:
-    return Refused(f"The body is over {MAX_BODY_BYTES // 2**20} MiB", status=413)
+def too_large(limit: int = MAX_BODY_BYTES) -> Refused:
+    return Refused(f"The body is over {limit // 2**20} MiB", status=413)
 
 
 def tidy(body: bytes) -> bytes:

@@ -76,9 +76,9 @@ async def authenticate(authorization: bytes) -> ApiKey:
     return keys.require_role(key, (KeyRole.AGENT,))
 
 
-async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
-    if int(headers.get(b"content-length", 0)) > wire.MAX_BODY_BYTES:
-        raise too_large()
+async def read_body(headers: Mapping[bytes, bytes], receive: Receive, limit: int = wire.MAX_BODY_BYTES) -> bytes:
+    if int(headers.get(b"content-length", 0)) > limit:
+        raise too_large(limit)
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -86,8 +86,8 @@ async def read_body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
             raise Refused("The request was cut short")
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
-        if size > wire.MAX_BODY_BYTES:
-            raise too_large()
+        if size > limit:
+            raise too_large(limit)
         if not message.get("more_body"):
             return b"".join(chunks)
 

@@ -10,7 +10,7 @@ from agents import keys
 from agents.config import Config, current_config
 from agents.desk import Desk, open_desk
 from agents.gate.checks import answer_check
-from agents.gate.intake import Item, Job, VisitItem, problem
+from agents.gate.intake import Item, Job, SpanItem, VisitItem, problem
 from agents.gate.journal import Journal
 from agents.gate.records import apply_record
 from agents.gate.roster import Roster
@@ -19,6 +19,7 @@ from agents.hosts.calls import Calls
 from agents.hosts.limits import LimitBook, limit_book
 from agents.hosts.meters import Meters
 from agents.models import Session
+from agents.otlp import marks, placing
 from brakeline.wire import Check, Problem, Remaining, Reply, State
 from ledger import clock, locks
 from ledger.bulk import Table, pipeline
@@ -65,7 +66,7 @@ def _draws_on_shared(book: LimitBook, job: Job) -> bool:
     """Whether it may touch a limit that spans tenants. A record with no `kind` could be an HTTP request's."""
     if job.key.id in book.keys:
         return True
-    if not book.shared or isinstance(job, VisitItem):
+    if not book.shared or not isinstance(job, Item):
         return False
     calls = [job.request.check, *[report.record for report in job.reports]]
     return any(call and (not call.kind or (call.kind == "http" and _is_shared(book, call.name))) for call in calls)
@@ -80,6 +81,7 @@ def _answer_all(desk: Desk, book: LimitBook, jobs: list[tuple[int, Job]]) -> lis
     answers: list[tuple[Job, Any]] = []
     items: list[tuple[int, Item]] = []
     callers: list[tuple[int, VisitItem]] = []
+    traced: list[tuple[int, SpanItem]] = []
     for tenant_id, job in jobs:
         try:
             if book.keys and (rate := book.keys.get(job.key.id)):
@@ -89,8 +91,15 @@ def _answer_all(desk: Desk, book: LimitBook, jobs: list[tuple[int, Job]]) -> lis
         else:
             if isinstance(job, Item):
                 items.append((tenant_id, job))
-            else:
+            elif isinstance(job, VisitItem):
                 callers.append((tenant_id, job))
+            else:
+                traced.append((tenant_id, job))
+    marks.note_guarded(items, desk.now_ms)
+    if traced:
+        for (tenant_id, job), placed in zip(traced, placing.place(traced, desk.now_ms), strict=True):
+            items += [(tenant_id, item) for item in placed]
+            answers.append((job, placed))
     if callers:
         visits.load(meters, [(tenant_id, job.visit) for tenant_id, job in callers])
         for tenant_id, job in callers:

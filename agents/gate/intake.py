@@ -50,6 +50,8 @@ class Item(Struct):
     args: Content
     estimate_nanos: int | None
     answer: wire.Reply | wire.Problem | None = None
+    # Made from spans: whoever sent them reads no verdict.
+    observed: bool = False
 
 
 class VisitItem(Struct):
@@ -63,9 +65,33 @@ class VisitItem(Struct):
     reports: ClassVar[tuple[Report, ...]] = ()
 
 
-Job = Item | VisitItem
+class Sighting(Struct):
+    """A span of a trace: a call if it has a `report`. `asked` is the tool, or the model as the caller named it."""
 
-_UNKNOWN = Content()
+    trace_id: str
+    span_id: str
+    parent_id: str
+    session: str
+    agent: str
+    version: str
+    report: Report | None = None
+    asked: str = ""
+    response_id: str = ""
+
+
+class SpanItem(Struct):
+    """Spans of one tenant. Its answer is the step requests that they turned out to be, each with its own."""
+
+    key: ApiKey
+    tenant: str
+    sightings: list[Sighting]
+    reports: list[Report]
+    answer: list[Item] | wire.Problem | None = None
+
+
+Job = Item | VisitItem | SpanItem
+
+UNKNOWN = Content()
 
 
 def problem(error: Refused) -> wire.Problem:
@@ -92,8 +118,8 @@ def tenant_for(key: ApiKey, named: str | None) -> str:
 def prepare(key: ApiKey, request: wire.StepRequest) -> Item:
     tenant = tenant_for(key, request.tenant)
     labels = request.labels and {clean_text(name): clean_text(value) for name, value in request.labels.items()}
-    reports = [_report(record, index) for index, record in enumerate(request.record)] if request.record else []
-    args, estimate_nanos = _UNKNOWN, None
+    reports = [prepare_record(record, index) for index, record in enumerate(request.record)] if request.record else []
+    args, estimate_nanos = UNKNOWN, None
     if check := request.check:
         check.name = _name(check.kind, check.name)
         check.path = check.path and clean_text(check.path)
@@ -108,7 +134,7 @@ def prepare_visit(key: ApiKey, visit: wire.Visit) -> VisitItem:
     return VisitItem(key, tenant_for(key, visit.tenant or (None if key.tenant_id else visit.service)), visit)
 
 
-def _report(record: wire.Record, index: int) -> Report:
+def prepare_record(record: wire.Record, index: int = 0) -> Report:
     if record.name:
         record.name = _name(record.kind, record.name)
     record.path = record.path and clean_text(record.path)
@@ -143,7 +169,7 @@ def _name(kind: str | None, name: str) -> str:
 
 def _content(value: Any, digest: str | None) -> Content:
     if value is None:
-        return Content(digest=digest) if digest else _UNKNOWN
+        return Content(digest=digest) if digest else UNKNOWN
     value, cut_digest = clean(value)
     return Content(value, _encode(value).decode(), digest or cut_digest)
 

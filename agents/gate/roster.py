@@ -35,13 +35,15 @@ class Roster:
             ancestors = desk.lineage(parent)
             if any(ancestor is session for ancestor in ancestors):
                 raise Refused(f"Session {parent.key} is this session or one of its sub-agents", "parent")
-            if not session.claimed:
+            # A trace may name its session only after its first calls.
+            if not session.claimed or (item.observed and not session.parent_id):
                 self._adopt(session, ancestors)
         if not session.claimed:
             session.claimed, session.agent, session.labels = True, request.agent or "default", labels
+            session.observed = item.observed
             desk.changed(session)
-        elif labels != session.labels:
-            session.labels = labels
+        elif labels != session.labels or session.observed > item.observed:
+            session.labels, session.observed = labels, session.observed and item.observed
             desk.changed(session)
         if request.turn is not None and request.turn > session.turn:
             session.turn = request.turn

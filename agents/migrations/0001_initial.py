@@ -45,6 +45,7 @@ class Migration(migrations.Migration):
                 ("key", models.TextField()),
                 ("agent", models.TextField(default="default")),
                 ("claimed", models.BooleanField(default=False)),
+                ("observed", models.BooleanField(default=False)),
                 ("height", models.IntegerField(default=0)),
                 ("labels", models.TextField(default="")),
                 ("turn", models.IntegerField(default=0)),

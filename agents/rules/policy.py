@@ -125,11 +125,15 @@ class Limits(Struct, frozen=True):
     max_tokens: int
     max_cost_nanos: int
     ordered: frozenset[str] = frozenset()
+    observed: bool = False
 
     @classmethod
     def of(cls, policy: Policy) -> "Limits":
         return cls(policy, policy.max_steps, policy.max_tokens, to_nanos(policy.max_cost_usd))
 
     def enforces(self, rule: str) -> bool:
-        """Shadow mode only records the policy's verdicts; an operator's orders hold even then."""
-        return self.policy.mode == "enforce" or rule in self.ordered or rule == "wrap_up"
+        """Shadow mode only records the policy's verdicts; an operator's orders hold even then.
+
+        Nothing can be enforced on a session that is only observed.
+        """
+        return not self.observed and (self.policy.mode == "enforce" or rule in self.ordered or rule == "wrap_up")

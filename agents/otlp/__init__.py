@@ -1,0 +1,1 @@
+"""Takes OpenTelemetry traces, and books their model and tool calls through the gate. docs/otlp.md explains it."""

@@ -1,0 +1,95 @@
+"""Each call counts once, however its spans nest, split or repeat."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agents.otlp import tasks
+from agents.otlp.models import Mark
+from ledger import clock
+from tests.otlp.spans import CHAT_USD, around, chat, new_id, span, tool
+
+ARRIVALS = {
+    "together": lambda spans: [spans],
+    "one by one": lambda spans: [[each] for each in spans],
+    "backwards": lambda spans: [[each] for each in reversed(spans)],
+}
+
+
+@pytest.fixture(params=ARRIVALS)
+def deliver(request, otlp):
+    """Sends every request twice, as an exporter does when a reply is lost."""
+
+    def send(*spans):
+        for batch in ARRIVALS[request.param](spans) * 2:
+            otlp.send(*batch)
+
+    return send
+
+
+def test_nested_spans_are_one_call_of_the_outer_ones_session(otlp, deliver):
+    inner, middle = around(chat(None), chat(None))
+    middle, outer = around(middle, chat())
+    inner["traceId"] = outer["traceId"]
+    deliver(inner, middle, outer)
+    assert (otlp.totals(), otlp.spent()) == ((1, CHAT_USD), CHAT_USD)
+
+
+def test_spans_with_one_response_id_are_one_call(otlp, deliver):
+    trace, same = new_id(), {"gen_ai.response.id": "msg_1"}
+    deliver(chat(None, same, trace=trace), chat(more=same, trace=trace))
+    assert (otlp.totals(), otlp.spent()) == ((1, CHAT_USD), CHAT_USD)
+
+
+def test_a_wrappers_usage_replaces_an_inner_estimate(otlp, deliver):
+    deliver(*around(chat(None, tokens=()), chat()))
+    assert otlp.totals() == (1, CHAT_USD)
+
+
+def test_a_tool_seen_by_two_layers_is_one_call_and_a_call_inside_it_another(otlp, deliver):
+    inner, outer = around(tool(), tool())
+    deliver(chat(parent=inner), tool("fetch", parent=inner), inner, outer)
+    assert otlp.totals() == (3, CHAT_USD)
+
+
+def test_calls_join_a_session_that_only_the_root_names(otlp, deliver):
+    root = span({"session.id": "chat"})
+    calls = [chat(None, parent=root), tool(session=None, parent=root)]
+    deliver(*calls, root)
+    assert otlp.totals() == (2, CHAT_USD)
+
+
+def test_each_attempt_beneath_a_wrapper_counts(otlp):
+    failed, answered, outer = chat(tokens=(), error="Error code: 500"), chat(), chat()
+    otlp.send(around(failed, outer)[0], *around(answered, outer))
+    assert otlp.totals() == (2, CHAT_USD)
+
+
+def test_equal_calls_side_by_side_all_count(otlp):
+    root = span({})
+    otlp.send(*[chat(parent=root) for _ in range(3)], *[chat(more={"gen_ai.response.id": "1"}) for _ in range(2)])
+    assert otlp.totals() == (5, "0.0175")
+
+
+def test_a_large_batch_sent_to_two_processes_at_once_is_booked_once(otlp):
+    calls, urls = [chat(f"s{number % 7}") for number in range(1200)], [otlp.server.url, otlp.server.second_url]
+    assert otlp.server.agent_key
+    with ThreadPoolExecutor(2) as pool:
+        statuses = set(pool.map(lambda url: otlp.export(*calls, url=url).status_code, urls))
+    assert 200 in statuses and statuses <= {200, 503}
+    assert (len(otlp.rows()), otlp.spent()) == (1200, "4.20")
+
+
+def test_a_call_that_was_checked_is_not_booked_again_from_its_span(otlp):
+    trace = new_id()
+    otlp.server.step(otlp.tenant, "chat", check={"id": "a", "kind": "llm", "name": "gpt-4o", "trace_id": trace})
+    otlp.send(chat(more={"gen_ai.response.model": "gpt-4o-2024-08-06"}, trace=trace), tool(trace=trace))
+    assert [step["name"] for step in otlp.rows()] == ["gpt-4o", "search"]
+
+
+def test_old_marks_are_forgotten(db):
+    now_ms = clock.now_ms()
+    for name, age_ms in (("old", tasks.KEEP_MS + 1000), ("new", 0), ("out of order", tasks.KEEP_MS + 1000)):
+        Mark.objects.create(tenant_id=1, trace_id="t", name=name, at_ms=now_ms - age_ms)
+    tasks.forget_marks()
+    assert [mark.name for mark in Mark.objects.all()] == ["new"]
