@@ -16,6 +16,9 @@ log = logging.getLogger("brakeline")
 
 STALL_S = 5.0
 _encode = msgspec.json.Encoder().encode
+_one = msgspec.json.Decoder(dict[str, Any])
+_many = msgspec.json.Decoder(list[dict[str, Any]])
+_briefing = msgspec.json.Decoder(Briefing)
 
 
 class Busy(Exception):
@@ -47,7 +50,7 @@ class Api:
                 halves = items[: len(items) // 2], items[len(items) // 2 :]
                 return [each for half in halves for each in self.post(half, deadline - monotonic())]
             return [answer] * len(items)
-        documents = [self._decode(answer, dict[str, Any])] if single else self._decode(answer, list[dict[str, Any]])
+        documents = [self._decode(answer, _one)] if single else self._decode(answer, _many)
         if len(documents) != len(items):
             raise self._not_the_console(answer)
         return [self._read_item(document, answer) for document in documents]
@@ -55,7 +58,7 @@ class Api:
     def briefing(self, agent: str | None, tenant: str | None, timeout_s: float) -> Briefing | Problem:
         query = urlencode({name: value for name, value in (("agent", agent), ("tenant", tenant)) if value})
         answer = self._request("GET", f"/api/v1/briefing?{query}", None, timeout_s)
-        return answer if isinstance(answer, Problem) else self._decode(answer, Briefing)
+        return answer if isinstance(answer, Problem) else self._decode(answer, _briefing)
 
     def _request(self, method: str, path: str, body: bytes | None, timeout_s: float) -> Response | Problem:
         try:
@@ -92,9 +95,9 @@ class Api:
             raise self._not_the_console(answer)
         return problem
 
-    def _decode(self, answer: Response, kind: type[T]) -> T:
+    def _decode(self, answer: Response, decoder: "msgspec.json.Decoder[T]") -> T:
         try:
-            return msgspec.json.decode(answer.body, type=kind)
+            return decoder.decode(answer.body)
         except msgspec.DecodeError:
             raise self._not_the_console(answer) from None
 

@@ -4,14 +4,24 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
 from hashlib import sha256
+from itertools import chain
 from numbers import Number
+from operator import length_hint
 from os import PathLike
 from typing import Any
 
+import msgspec
+
 _MAX_DIGEST_DEPTH = 120
+_MAX_ENCODED_MEMBERS = 1_000_000
+_MAX_ENCODED_CHARS = 32_000_000
+_CONTAINERS = frozenset({dict, list, tuple})
+_JSON_TYPES = _CONTAINERS | {str, int, float, bool, type(None)}
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -75,7 +85,26 @@ def _describe(value: Any) -> Any:
 
 def fingerprint(value: Any) -> str:
     """A fingerprint of the whole content. The order of keys does not matter, and shared parts are read once."""
+    if type(value) in _CONTAINERS and _is_modest_json(value):
+        with suppress(TypeError, ValueError):  # A key that is not text, or half a surrogate pair.
+            return sha256(_encode_sorted(value)).hexdigest()[:32]
     return sha256(_token(value, {}, 0).encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _is_modest_json(value: Any) -> bool:
+    """Whether it can be encoded in one call. A cycle, or a part shared many times over, has no bounded encoding."""
+    level, members, length = [value], 0, 0
+    for _ in range(_MAX_DIGEST_DEPTH):
+        kinds = set(map(type, level))
+        if not kinds <= _JSON_TYPES or (length := length + sum(map(length_hint, level))) > _MAX_ENCODED_CHARS:
+            return False
+        if kinds.isdisjoint(_CONTAINERS):
+            return True
+        inner = [each.values() if type(each) is dict else each for each in level if type(each) in _CONTAINERS]
+        if (members := members + sum(map(len, inner))) > _MAX_ENCODED_MEMBERS:
+            return False
+        level = list(chain.from_iterable(inner))
+    return False
 
 
 def _token(value: Any, seen: dict[int, tuple[str, Any]], depth: int) -> str:

@@ -46,21 +46,39 @@ if hasattr(os, "register_at_fork"):
 async def off_loop(work: Callable[[], T], undo: Callable[[T], None] | None = None) -> T:
     """If the caller is cancelled the work still ends, and `undo` gets the result that nobody is waiting for."""
     import asyncio
-    from concurrent.futures import Future
 
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
+    loop = asyncio.get_running_loop()
+    done = loop.create_future()
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def abandon() -> None:
+        while undo and results:
+            undo(results.pop())
+
+    def wake() -> None:
+        if done.cancelled():
+            abandon()
+        else:
+            done.set_result(None)
 
     def job() -> None:
         try:
-            future.set_result(work())
+            results.append(work())
         except BaseException as error:
-            future.set_exception(error)
+            errors.append(error)
+        try:
+            loop.call_soon_threadsafe(wake)
+        except RuntimeError:  # The loop has closed.
+            abandon()
 
     _pool.submit(job)
     try:
-        return await asyncio.wrap_future(future)
+        await done
     except asyncio.CancelledError:
-        if undo:
-            future.add_done_callback(lambda done: None if done.exception() else undo(done.result()))
+        if not done.cancelled():
+            abandon()
         raise
+    if errors:
+        raise errors.pop()
+    return results.pop()

@@ -152,10 +152,11 @@ def _shrink(value: Any, room: int, depth: int) -> tuple[Any, int]:
     value = plain(value)
     if whole := _try_copy(value, room, depth):
         return whole
-    part: Any = CUT
     if isinstance(value, str):
-        part = _shrink_text(value, room)
-    elif depth < MAX_DEPTH and room >= 2 * _MIN_SHARE_CHARS:
+        short = _shrink_text(value, room)
+        return short, len(encode_basestring(short))
+    part: Any = CUT
+    if depth < MAX_DEPTH and room >= 2 * _MIN_SHARE_CHARS:
         part = _shrink_dict(value, room, depth) if type(value) is dict else _shrink_list(value, room, depth)
     return _try_copy(part, room, depth) or (CUT, 3)
 
@@ -171,12 +172,12 @@ def _try_copy(value: Any, room: int, depth: int) -> tuple[Any, int] | None:
 def _shrink_text(text: str, room: int) -> str:
     """Keeps both ends, since a command's outcome is usually in its last lines."""
     reach = room + _MARGIN_CHARS
-    head = clean_text(text[:reach])
+    head = clean_text(text if len(text) <= reach else text[: reach - room // 3])
     tail = head if len(text) <= reach else clean_text(text[-(room // 3 + _MARGIN_CHARS) :])
     tail = tail.rpartition("PRIVATE KEY")[2]
     if len(text) > reach:
         tail = tail[_MARGIN_CHARS:]
-    keep = min(room - 8, len(head))
+    keep = min(room - 8, len(head) if len(text) <= reach else (len(head) - _MARGIN_CHARS) * 3 // 2)
     while keep > 8:
         short = clean_text(head[: keep - keep // 3] + CUT + tail[-(keep // 3) :])
         size = len(encode_basestring(short))

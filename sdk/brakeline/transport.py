@@ -1,13 +1,15 @@
 """One HTTP exchange with the console."""
 
 import os
+import re
 from base64 import b64encode
 from collections import deque
 from contextlib import suppress
+from io import BufferedReader, RawIOBase
 from pathlib import Path
 from threading import Thread
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 from weakref import finalize
 
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 MAX_CONNECTIONS = 64
+_CHUNK_BYTES = 65536
+_USUAL_HEAD = re.compile(
+    rb"HTTP/1\.1 200 OK\r\n(?:(?:date|server|content-type): [^\r]*\r\n)*content-length: (\d{1,7})\r\n\r\n"
+)
 _CA_VARIABLES = ("BRAKELINE_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
@@ -47,8 +53,8 @@ class Transport(Protocol):
 class HttpTransport:
     """Keeps connections alive, and opens new ones in a forked child.
 
-    The standard library connects and parses the answer. The request is written here, as one packet, which costs a
-    fraction of any client library's and is unseen by the application's own HTTP guards and tracing.
+    The standard library connects, tunnels and parses unusual answers. The request is written here, as one packet: a
+    client library would cost several times the rest of a step, and be seen by the application's own HTTP guards.
     """
 
     def __init__(self, url: str, api_key: str) -> None:
@@ -77,8 +83,6 @@ class HttpTransport:
         finalize(self, _close_all, self._idle).atexit = False
 
     def request(self, method: str, path: str, body: bytes | None, timeout_s: float) -> Response:
-        from http.client import HTTPException
-
         if self._pid != os.getpid():
             _close_all(self._idle)
             self._pid = os.getpid()
@@ -91,7 +95,7 @@ class HttpTransport:
                 connection = connection or self._connect(deadline)
                 sent = True
                 return self._exchange(connection, message.encode() + body, deadline)
-            except (OSError, HTTPException) as error:
+            except OSError as error:
                 timed_out = isinstance(error, TimeoutError)
                 if timed_out or not reused:
                     reason = f"{self._url.netloc}: {'timed out' if timed_out else error}"
@@ -100,20 +104,17 @@ class HttpTransport:
                 connection = None
 
     def _exchange(self, connection: "socket", message: bytes, deadline: float) -> Response:
-        from http.client import HTTPResponse
-
         keep = False
         try:
             connection.settimeout(_left_s(deadline))
             connection.sendall(message)
-            with HTTPResponse(connection) as answer:
-                answer.begin()
-                content = answer.read()
-            keep = not answer.will_close and len(self._idle) < MAX_CONNECTIONS
+            answer, keep = _receive(connection, deadline)
         finally:
-            self._idle.append(connection) if keep else connection.close()
-        wait = "" if answer.status == 200 else answer.headers.get("Retry-After", "")
-        return Response(answer.status, content, float(wait) if wait.isdecimal() else None)
+            if keep and len(self._idle) < MAX_CONNECTIONS:
+                self._idle.append(connection)
+            else:
+                connection.close()
+        return answer
 
     def _connect(self, deadline: float) -> "socket":
         """In a thread of its own, because no socket timeout covers looking up a name."""
@@ -136,13 +137,60 @@ class HttpTransport:
                 connected.set_result(client.sock)
             except Exception as error:
                 client.close()
-                connected.set_exception(error)
+                connected.set_exception(error if isinstance(error, OSError) else ConnectionError(repr(error)))
 
         try:
             Thread(target=connect, name="brakeline-connect", daemon=True).start()
         except RuntimeError:  # The interpreter is exiting.
             connect()
         return connected.result(_left_s(deadline))
+
+
+def _receive(connection: "socket", deadline: float) -> tuple[Response, bool]:
+    """The answer, and whether the connection stays open. The console's usual answer needs no general parser."""
+    received = connection.recv(_CHUNK_BYTES)
+    if usual := _USUAL_HEAD.match(received):
+        length = usual.end() + int(usual[1])
+        while len(received) < length and (more := _read(connection, deadline)):
+            received += more
+        if len(received) == length:
+            return Response(200, received[usual.end() :]), True
+    from http.client import HTTPException, HTTPResponse
+
+    with HTTPResponse(cast("socket", _Rest(connection, received, deadline))) as answer:
+        try:
+            answer.begin()
+            content = answer.read()
+        except HTTPException as error:
+            raise ConnectionError(f"no whole HTTP answer ({type(error).__name__})") from None
+    wait = answer.headers.get("Retry-After", "")
+    return Response(answer.status, content, float(wait) if wait.isdecimal() else None), not answer.will_close
+
+
+def _read(connection: "socket", deadline: float) -> bytes:
+    if (left_s := deadline - monotonic()) <= 0:
+        raise TimeoutError
+    connection.settimeout(left_s)
+    return connection.recv(_CHUNK_BYTES)
+
+
+class _Rest(RawIOBase):
+    """What has arrived and then what follows, until the deadline, so that a trickle cannot prolong a check."""
+
+    def __init__(self, connection: "socket", received: bytes, deadline: float) -> None:
+        self._connection, self._received, self._deadline = connection, received, deadline
+
+    def makefile(self, mode: str) -> BufferedReader:
+        return BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        received = self._received or _read(self._connection, self._deadline)
+        size = min(len(buffer), len(received))
+        buffer[:size], self._received = received[:size], received[size:]
+        return size
 
 
 def proxy_for(origin: str) -> str | None:
