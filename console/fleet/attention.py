@@ -16,6 +16,7 @@ NEAR_LIMIT_PERCENT = 80
 FAST_BURN_NANOS = NANOS_PER_USD // 2
 RECENT_MS = 5 * MINUTE_MS
 STOP_SHOWN_MS = HOUR_MS
+LAYERS = {"L1": "repetition", "L2": "call quota", "L3": "session cap", "L4": "tenant cap"}
 RAISABLE_RULES = ("max_steps", "max_tokens", "max_cost_usd")
 
 _CENT = NANOS_PER_USD // 100
@@ -53,6 +54,11 @@ def limit_name(rule: str) -> str:
     return _LIMIT_NAMES.get(rule) or rule.removeprefix("max_").replace("_", " ").replace("llm", "model")
 
 
+def working(now_ms: int) -> Q:
+    """Running, and heard from lately or in a call. An agent that left without finishing is running only in name."""
+    return Q(active=True, state=State.RUNNING) & (Q(last_seen_ms__gte=now_ms - RECENT_MS) | Q(open_calls__gt=0))
+
+
 def burn(now_ms: int) -> Case:
     """Nano-dollars a minute, faded up to now."""
     faded = F("burn_nanos") * Exp((F("last_seen_ms") - now_ms) / Value(float(MINUTE_MS)))
@@ -87,7 +93,9 @@ def needing_attention(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]
 def explain(session: Any, now_ms: int) -> None:
     """Give a session from `ranked` what pages show: its `concern`, its `rate`, and `why` in a sentence."""
     session.raisable = session.rule in RAISABLE_RULES and session.own_state == session.state
-    session.rate = rate_in_words(session.burn) if session.burn >= _CENT / 100 else ""
+    spending = session.state == State.RUNNING and session.burn >= _CENT / 100
+    session.rate = rate_in_words(session.burn) if spending else ""
+    session.breaker = f"{session.layer}, {LAYERS[session.layer]}" if session.layer in LAYERS else ""
     session.concern = None if session.rank is None else CONCERNS[session.rank]
     match session.concern and session.concern.key:
         case "looping":

@@ -10,7 +10,7 @@ from console.fleet.orders import affecting
 from console.ui.shell import Banner, NavEntry
 
 NAV = [
-    NavEntry("Fleet", "fleet", "activity", "Operate", 10),
+    NavEntry("Fleet", "fleet", "activity", "Operate", 10, counter="attention-count"),
     NavEntry("Agents", "agents", "bot", "Operate", 30),
     NavEntry("Repeats", "repeats", "grid-3x3", "Operate", 40),
     NavEntry("Standing orders", "orders", "gavel", "Govern", 30),

@@ -12,6 +12,7 @@ from agents.controls import MAX_NOTE_CHARS, Order, give_order
 from agents.models import Session
 from console.accounts.access import Can, requires, visible
 from console.fleet import attention
+from console.fleet.diagnosis import diagnose
 from console.ui.forms import AmountField, CountField
 from console.ui.responses import toast
 from console.ui.words import counted
@@ -177,12 +178,15 @@ def control(request: HttpRequest, action: str) -> HttpResponse:
     sessions = list(attention.ranked(visible(request.user, Session.objects.filter(pk__in=ids)), now_ms))
     if not sessions:
         raise Http404
+    only = sessions[0] if len(sessions) == 1 else None
+    if only:
+        attention.explain(only, now_ms)
     form = FORMS[action](sessions, request.POST if request.method == "POST" else None)
     if form.is_valid():
         actor, reason = request.user.get_username(), form.cleaned_data["reason"]
-        if not reason and action == "pause" and len(sessions) == 1:
-            # One click leaves no room to say why, so the log keeps what the console was showing.
-            attention.explain(sessions[0], now_ms)
-            reason = f"{sessions[0].why}." if sessions[0].concern and sessions[0].state == "running" else ""
+        if not reason and action in ("pause", "kill") and only and only.concern and only.state == "running":
+            # Nobody in a hurry says why, so the log keeps what the console was showing.
+            reason = f"{only.why}."
         return _report(form, give_order(sessions, form.order(), actor=actor, reason=reason))
-    return render(request, "fleet/control.html", {"form": form, "title": form.title.format(_name(sessions))})
+    context = {"form": form, "title": form.title.format(_name(sessions)), "session": only}
+    return render(request, "fleet/control.html", context | {"diagnosis": only and diagnose(only)})

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from django.db.models import Count, Min, Q, Sum
@@ -105,10 +106,8 @@ def diagnose(session: Session) -> Diagnosis:
 
 
 def _troubled(calls: list[Any]) -> list[Any]:
-    """The longest recent stretch, newest first, that begins with a failure and in which most calls failed."""
-    failures, length = 0, 0
-    for count, call in enumerate(calls, 1):
-        failures += _failed(call)
-        if _failed(call) and failures > LOOPING_CALLS and failures >= count * MOSTLY:
-            length = count
-    return calls[:length]
+    """The recent stretch, newest first, in which failures most outnumber successes, if most of its calls failed."""
+    leads = list(accumulate(1 if _failed(call) else -1 for call in calls))
+    stretch = calls[: leads.index(max(leads)) + 1] if calls else []
+    failures = sum(map(_failed, stretch))
+    return stretch if failures > LOOPING_CALLS and failures >= len(stretch) * MOSTLY else []

@@ -118,7 +118,7 @@ def of_session(session: Session) -> dict[str, Any]:
     rows = [Row(titles[index], cells=cells[index]) for index in sorted(cells, key=lambda index: (index < 0, index))]
     held_level = list(accumulate(context, lambda earlier, now: now or earlier))
     return {
-        "heatmap": Heatmap(rows, times, style, ("Progress", "1–2", "3–5", "6–19", "20 or more in a row without")),
+        "heatmap": Heatmap(rows, times, style, ("Progress", "1–2", "3–5", "6–19", "20+ in a row without progress")),
         "own_nanos": sum(spend),
         "spend": Chart(
             "Spend so far",
@@ -161,5 +161,5 @@ def of_fleet(user: Visitor) -> Heatmap:
                 f"{fleet_url}?{urlencode({'agent': row.group, 'hour': at_ms, 'sort': '-steps'})}",
             )
     times = [start_ms + n * clock.HOUR_MS for n in range(FLEET_HOURS)]
-    legend = ("Progress", "1–14%", "15–34%", "35–64%", "65% or more without")
+    legend = ("Progress", "1–14%", "15–34%", "35–64%", "65%+ of calls without progress")
     return Heatmap(list(rows.values()), times, "time", legend)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 from django import forms
-from django.db.models import Count, F, Q, QuerySet, Window
+from django.db.models import Count, F, Q, QuerySet, Window, prefetch_related_objects
 from django.http import QueryDict
 
 from agents.models import Session, State
@@ -14,8 +14,9 @@ from console.ui.forms import MAX_ID, FilterForm
 from ledger import clock
 from ledger.models import Tenant
 
-PAGE_SIZE = 30
+PAGE_SIZE = 20
 ATTENTION_SHOWN = 12
+WORKING_SHOWN = 12
 # Counters change at every step and so have no index. Searching or sorting by them reads this many sessions at a time.
 HORIZON = 30_000
 
@@ -68,7 +69,7 @@ def label_condition(key: str, value: str | None) -> Q:
     return Q(labels__startswith=f"{{{wanted}") | Q(labels__contains=f",{wanted}")
 
 
-def _indexed(chosen: dict[str, Any], now_ms: int) -> Q:
+def _indexed(chosen: dict[str, Any]) -> Q:
     where = Q()
     if "tenant" in chosen:
         where &= Q(tenant__in=Tenant.objects.filter(name=chosen["tenant"]))
@@ -76,14 +77,12 @@ def _indexed(chosen: dict[str, Any], now_ms: int) -> Q:
         where &= Q(agent=chosen["agent"])
     if chosen.get("time") == "live":
         where &= Q(active=True)
-    elif "time" in chosen:
-        where &= Q(created_ms__gte=now_ms - SPANS_HOURS[chosen["time"]] * clock.HOUR_MS)
     if "hour" in chosen:
         where &= Q(created_ms__lt=chosen["hour"] + clock.HOUR_MS)
     return where
 
 
-def _unindexed(chosen: dict[str, Any]) -> Q:
+def _unindexed(chosen: dict[str, Any], now_ms: int) -> Q:
     where = Q()
     if text := chosen.get("q"):
         where &= (
@@ -99,6 +98,9 @@ def _unindexed(chosen: dict[str, Any]) -> Q:
         where &= label_condition(key.strip(), value.strip() if has_value else None)
     if chosen.get("state") in State.values:
         where &= Q(state=chosen["state"])
+    # By the latest step and not the first, or "Last hour" would hide a loop that has run all night.
+    if hours := SPANS_HOURS.get(chosen.get("time", "")):
+        where &= Q(last_seen_ms__gte=now_ms - hours * clock.HOUR_MS)
     if "hour" in chosen:
         where &= Q(last_seen_ms__gte=chosen["hour"])
     return where
@@ -116,50 +118,57 @@ def _within_horizon(sessions: QuerySet[Session], chosen: dict[str, Any]) -> tupl
     return sessions.filter(id__in=newest if "before" in chosen else newest.union(*also, all=True)), floor + 1
 
 
-def _in_order(sessions: QuerySet[Any], *order: Any) -> QuerySet[Any]:
-    return sessions.prefetch_related("tenant").order_by(*order, "-id")
+def _take(sessions: QuerySet[Any], start: int, size: int) -> tuple[list[Any], bool]:
+    """A stretch of the rows, and whether more follow."""
+    found = list(sessions[start : start + size + 1])
+    return found[:size], len(found) > size
 
 
 def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
-    """What needs attention comes first, whatever the order of the rest."""
+    """What needs attention comes first, whatever the order of the rest. With no order chosen, what runs is next."""
     now_ms, chosen = clock.now_ms(), Filters(query).chosen
-    sessions = visible(user, Session.objects.filter(_indexed(chosen, now_ms)))
-    narrowing, state, sort = _unindexed(chosen), chosen.get("state"), chosen.get("sort", "-started")
+    sessions = visible(user, Session.objects.filter(_indexed(chosen)))
+    narrowing, state, sort = _unindexed(chosen, now_ms), chosen.get("state"), chosen.get("sort", "-started")
     column = F(SORTS[sort.lstrip("-")])
     order = column.desc() if sort.startswith("-") else column.asc()
     page = chosen.get("page", 1)
     start = (page - 1) * PAGE_SIZE
 
-    urgent = attention.needing_attention(sessions.filter(narrowing), now_ms)
+    def rows(among: QuerySet[Session], shown: list[Any]) -> QuerySet[Any]:
+        unseen = among.filter(narrowing).exclude(pk__in=[each.pk for each in shown])
+        return attention.ranked(unseen, now_ms).order_by(order, "-id")
+
+    flagged = attention.needing_attention(sessions.filter(narrowing), now_ms)
     only_urgent = bool(state) and state not in State.values
     if only_urgent and state != "attention":
-        urgent = urgent.filter(rank=attention.RANKS[str(state)])
+        flagged = flagged.filter(rank=attention.RANKS[str(state)])
     worst_first = order if "sort" in chosen else F("spent_nanos").desc()
-    urgent = _in_order(urgent.annotate(total=Window(Count("*"))), "rank", worst_first)
-    older = None
+    flagged = flagged.annotate(total=Window(Count("*"))).order_by("rank", worst_first, "-id")
+    working, others, older, more_working = [], [], None, False
     if only_urgent:
-        first, rest = list(urgent[start : start + PAGE_SIZE + 1]), []
-        more, first = len(first) > PAGE_SIZE, first[:PAGE_SIZE]
+        urgent, more = _take(flagged, start, PAGE_SIZE)
     else:
-        first = list(urgent[:ATTENTION_SHOWN])
+        urgent = list(flagged[:ATTENTION_SHOWN])
+        if not state and "sort" not in chosen:
+            working, more_working = _take(rows(sessions.filter(attention.working(now_ms)), urgent), 0, WORKING_SHOWN)
         if "before" in chosen:
             sessions = sessions.filter(id__lt=chosen["before"])
-        if narrowing or sort.lstrip("-") != "started" or "time" in chosen:
+        if narrowing or sort.lstrip("-") != "started":
             sessions, older = _within_horizon(sessions, chosen)
-        others = attention.ranked(sessions.filter(narrowing).exclude(pk__in=[each.pk for each in first]), now_ms)
-        rest = list(_in_order(others, order)[start : start + PAGE_SIZE + 1])
-        more, rest = len(rest) > PAGE_SIZE, rest[:PAGE_SIZE]
+        others, more = _take(rows(sessions, urgent + working), start, PAGE_SIZE)
         if page > 1 or "before" in chosen:
-            first = []
-    for session in (*first, *rest):
+            urgent, working = [], []
+    prefetch_related_objects(listed := urgent + working + others, "tenant")
+    for session in listed:
         attention.explain(session, now_ms)
     return {
-        "urgent": first,
-        "urgent_total": first[0].total if first else 0,
+        "urgent": urgent,
+        "urgent_total": urgent[0].total if urgent else 0,
         "only_urgent": only_urgent,
-        "others": rest,
+        "working": working,
+        "more_working": more_working,
+        "others": others,
         "sort": sort,
-        "filtered": bool(chosen.keys() - {"sort", "page"}),
         "previous_page": page - 1,
         "next_page": page + 1 if more else None,
         "older": older,

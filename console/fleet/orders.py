@@ -1,20 +1,22 @@
 """Standing orders: for a tenant, an agent, a label or everything, including sessions that start later."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.core.paginator import Paginator
-from django.db.models import F, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Count, F, Q, QuerySet
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
 from agents import controls
 from agents.models import Action, Session, StandingOrder, State
 from console.accounts.access import Can, Visitor, requires, tenant_ids, visible
 from console.fleet import listing
 from console.fleet.controls import LIMITS, LimitFields, note_field, reason_field
+from console.live.regions import region
 from console.ui.responses import done
 from ledger.models import Tenant
 
@@ -81,24 +83,48 @@ class StandingOrderForm(LimitFields):
         )
 
 
-def _live_sessions_under(order: StandingOrder) -> int:
-    sessions = Session.objects.filter(active=True).exclude(state__in=(State.KILLED, State.FINISHED))
-    if order.tenant:
-        sessions = sessions.filter(tenant=order.tenant)
+class LiftForm(forms.Form):
+    reason = reason_field()
+
+
+def _covered_by(order: StandingOrder) -> Q:
+    where = Q(active=True)
+    if order.tenant_id:
+        where &= Q(tenant=order.tenant_id)
     if order.agent:
-        sessions = sessions.filter(agent=order.agent)
+        where &= Q(agent=order.agent)
     if order.label_key:
-        sessions = sessions.filter(listing.label_condition(order.label_key, order.label_value))
-    return sessions.count()
+        where &= listing.label_condition(order.label_key, order.label_value)
+    return where
+
+
+def _live_sessions_under(order: StandingOrder) -> int:
+    return Session.objects.filter(_covered_by(order)).exclude(state__in=(State.KILLED, State.FINISHED)).count()
+
+
+@region("standing-orders", "fleet/order_list.html", gap_s=1)
+def _list(user: Visitor, query: QueryDict) -> dict[str, Any]:
+    orders = affecting(user).select_related("tenant").order_by(F("lifted_ms").desc(nulls_first=True), "-id")
+    page: Any = Paginator(orders, PAGE_SIZE).get_page(query.get("page"))
+    tallies = {}
+    for order in page:
+        if not order.lifted_ms:
+            # A session hears of an order in the reply to its next request.
+            sent = _covered_by(order) & (~Q(state=State.FINISHED) | Q(last_seen_ms__gte=order.created_ms))
+            sent &= ~Q(state=State.KILLED) | Q(ordered_ms__gte=order.created_ms)
+            tallies[f"sent_{order.pk}"] = Count("pk", filter=sent)
+            tallies[f"seen_{order.pk}"] = Count("pk", filter=sent & Q(last_seen_ms__gte=order.created_ms))
+    counts = visible(user, Session.objects.filter(active=True)).aggregate(**tallies)
+    for order in page:
+        order.scope = controls.describe_scope(order)
+        order.sent, order.seen = counts.get(f"sent_{order.pk}"), counts.get(f"seen_{order.pk}")
+    return {"page": page}
 
 
 @require_safe
 @requires(Can.VIEW_SESSIONS)
 def index(request: HttpRequest) -> HttpResponse:
-    orders = affecting(request.user).select_related("tenant").order_by(F("lifted_ms").desc(nulls_first=True), "-id")
-    page = Paginator(orders, PAGE_SIZE).get_page(request.GET.get("page"))
-    rows = [(order, controls.describe_scope(order)) for order in page]
-    return render(request, "fleet/orders.html", {"page": page, "rows": rows})
+    return render(request, "fleet/orders.html", {"address": urlencode({"page": request.GET.get("page", "1")})})
 
 
 @require_http_methods(["GET", "POST"])
@@ -116,9 +142,12 @@ def place(request: HttpRequest) -> HttpResponse:
     return done(request, f"The standing order on {scope} is in force.", reverse("orders"))
 
 
-@require_POST
+@require_http_methods(["GET", "POST"])
 @requires(Can.CONTROL)
 def lift(request: HttpRequest, pk: int) -> HttpResponse:
     order = get_object_or_404(visible(request.user, StandingOrder.objects.all()), pk=pk)
-    controls.lift_standing_order(order, actor=request.user.get_username())
-    return done(request, f"Lifted the standing order on {controls.describe_scope(order)}.", reverse("orders"))
+    form, scope = LiftForm(request.POST if request.method == "POST" else None), controls.describe_scope(order)
+    if not form.is_valid():
+        return render(request, "fleet/order_lift.html", {"form": form, "order": order, "scope": scope})
+    controls.lift_standing_order(order, actor=request.user.get_username(), reason=form.cleaned_data["reason"])
+    return done(request, f"Lifted the standing order on {scope}.", reverse("orders"))

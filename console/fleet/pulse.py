@@ -5,13 +5,12 @@ from typing import Any
 from django.db.models import Count, Q, Sum
 from django.http import QueryDict
 
-from agents.models import Event, EventKind, Session, State
+from agents.models import Event, EventKind, Session
 from console.accounts.access import Visitor, visible
 from console.fleet import attention
 from ledger import clock
 from ledger.models import Counter, Tenant
 
-LAYERS = {"L1": "Repetition", "L2": "Call quotas", "L3": "Session budget", "L4": "Tenant budget"}
 TENANTS_SHOWN = 3
 
 
@@ -42,9 +41,10 @@ def _tenant_budgets(user: Visitor, now_ms: int) -> tuple[int, list[dict[str, Any
 
 def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     now_ms, sessions = clock.now_ms(), visible(user, Session.objects.all())
-    working = Q(state=State.RUNNING) & (Q(last_seen_ms__gte=now_ms - attention.RECENT_MS) | Q(open_calls__gt=0))
     live = sessions.filter(active=True).aggregate(
-        running=Count("pk", filter=working), in_flight=Sum("open_calls"), burn=Sum(attention.burn(now_ms))
+        running=Count("pk", filter=attention.working(now_ms)),
+        in_flight=Sum("open_calls"),
+        burn=Sum(attention.burn(now_ms)),
     )
     ranks = dict(attention.needing_attention(sessions, now_ms).values_list("rank").annotate(Count("pk")))
     # A tenant's cap refuses calls without changing any session's state.
@@ -61,6 +61,6 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
         "rate": attention.rate_in_words(burn),
         "hourly_rate": attention.rate_in_words(burn * 60),
         "today_nanos": today_nanos,
-        "trips": [(layer, name, by_layer.get(layer, 0)) for layer, name in LAYERS.items()],
+        "trips": [(layer, name, by_layer.get(layer, 0)) for layer, name in attention.LAYERS.items()],
         "tenants": tenants,
     }

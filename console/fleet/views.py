@@ -12,9 +12,10 @@ from agents import keys
 from agents.config import current_config
 from agents.models import KeyRole, Session
 from console.accounts.access import Can, Visitor, requires, tenant_ids, visible
-from console.fleet import heatmaps, listing, pulse
+from console.fleet import attention, heatmaps, listing, pulse
 from console.fleet.session import Place
 from console.live.regions import region
+from ledger import clock
 from ledger.errors import Refused
 from ledger.models import Tenant
 
@@ -27,6 +28,11 @@ with client.session("hello"{tenant}, agent="my-agent") as session:
 
 region("fleet-pulse", "fleet/pulse.html", gap_s=1)(pulse.load)
 region("fleet-sessions", "fleet/sessions.html", gap_s=0.15)(listing.load)
+
+
+@region("attention-count", "fleet/attention_count.html", gap_s=1)
+def _attention_count(user: Visitor, query: QueryDict) -> dict[str, Any]:
+    return {"count": attention.needing_attention(visible(user, Session.objects.all()), clock.now_ms()).count()}
 
 
 @region("fleet-heatmap", "fleet/heatmap.html", gap_s=5, idle_s=60)

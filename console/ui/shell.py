@@ -26,6 +26,8 @@ class NavEntry:
     order: int = 50
     needs: Can = Can.VIEW_SESSIONS
     everywhere: bool = False
+    # A live region to show beside the label.
+    counter: str = ""
 
 
 @dataclass(frozen=True)

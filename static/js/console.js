@@ -1,5 +1,6 @@
 // Behaviour that markup asks for with data attributes, and the keyboard shortcuts.
 import { toast } from "./feedback.js";
+import "./live.js";
 
 const clicks = {
   "[data-close]": (button) => button.closest("dialog").close(),

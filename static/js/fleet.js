@@ -1,6 +1,4 @@
 // Selecting sessions, and opening the timeline's folded rows.
-import "./live.js";
-
 const boxes = () => [...document.querySelectorAll('input[name="session"][form="bulk"]')];
 
 function showSelection() {

@@ -86,7 +86,8 @@ function connect() {
     if (code === ACCESS_CHANGED) return location.reload();
     failures += 1;
     delete document.body.dataset.connected;
-    showConnection();
+    // Leaving the page closes the socket too, which is no loss to report.
+    setTimeout(showConnection, 500);
     reloadIfSignedOut();
     setTimeout(connect, Math.min(4000, 250 * 2 ** failures) * (0.5 + Math.random() / 2));
   }
@@ -115,5 +116,4 @@ for (const name of ["pointermove", "pointerdown"]) {
 }
 document.documentElement.addEventListener("mouseleave", () => (pointer = {}));
 setInterval(release, 200);
-countInTitle();
 if (regions.size) connect();

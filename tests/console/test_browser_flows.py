@@ -121,6 +121,7 @@ def test_a_standing_order_holds_back_a_release_until_it_is_lifted(embedded_serve
     bad = {"release": unique("bad")}
     agent.call("early", labels=bad)
     page = open_page(embedded_server, "/orders/")
+    colleague = connected(open_page(embedded_server, "/orders/", role="viewer")).locator("tr", has_text=bad["release"])
     dialog = page.locator("#dialog")
     press(page, "Place an order")
     dialog.get_by_label("Label").fill(f"release={bad['release']}")
@@ -130,11 +131,17 @@ def test_a_standing_order_holds_back_a_release_until_it_is_lifted(embedded_serve
     press(dialog, "Place order")
     expect(page.locator(".banner", has_text="standing order")).to_contain_text(bad["release"])
 
+    expect(colleague).to_contain_text("Sent to 1 live session, seen by 0")
     assert agent.check("later", labels=bad)["verdict"] == "wait"
+    expect(colleague).to_contain_text("Sent to 2 live sessions, seen by 1")
     assert agent.check("other", labels={"release": "good"})["verdict"] == "allow"
     press(page.locator("tr", has_text=bad["release"]), "Lift")
-    expect(page.locator("tr", has_text=bad["release"])).to_contain_text("Lifted")
+    dialog.get_by_label("Reason").fill("Rolled back")
+    press(dialog, "Lift order")
+    expect(colleague).to_contain_text("Lifted")
     assert agent.check("later")["verdict"] == "allow"
+    page.goto("/audit/?q=rolled+back")
+    expect(page.locator("tbody")).to_contain_text("order.lift")
 
 
 def test_markup_in_every_field_that_an_agent_controls_stays_text(embedded_server, open_page):

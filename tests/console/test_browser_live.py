@@ -68,21 +68,25 @@ def test_two_clicks_on_the_fleet_page_kill_a_real_agent(server, tenant, open_pag
 
 
 def test_a_runaway_rises_to_the_top_and_into_the_title_but_never_under_the_pointer(embedded_server, agent, open_page):
-    for key in ("first", "second"):
+    for key in ("first", "second", "third"):
         agent.call(key)
     page = connected(open_page(embedded_server, tenants=[agent.tenant]))
+    elsewhere = connected(open_page(embedded_server, "/audit/", tenants=[agent.tenant]))
     expect(page).to_have_title("Fleet · Brakeline")
-    row(page, "second").hover()
-    place = row(page, "second").bounding_box()
+    row(page, "first").hover()
+    place = row(page, "first").bounding_box()
 
-    agent.search_in_vain("first")
+    agent.search_in_vain("second")
+    expect(elsewhere).to_have_title("(1) Audit log · Brakeline")
     expect(page).to_have_title("(1) Fleet · Brakeline")
-    expect(row(page, "first")).to_contain_text("search_kb: 4 calls in a row without progress")
+    expect(row(page, "second")).to_contain_text("search_kb: 4 calls in a row without progress")
     expect(page.locator(".held-note")).to_be_visible()
-    assert row(page, "second").bounding_box() == place
+    assert row(page, "first").bounding_box() == place
 
     page.mouse.move(0, 0)
-    expect(listed(page)).to_have_text(["first", "second"])
+    expect(listed(page)).to_have_text(["second", "third", "first"])
+    press(row(page, "second"), "Kill")
+    expect(page.locator("#dialog")).to_contain_text("search_kb, 4 calls, new arguments, always empty")
 
 
 def test_an_empty_console_connects_its_first_agent_and_later_outlives_a_restart(new_server, open_page):

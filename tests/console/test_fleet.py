@@ -21,7 +21,7 @@ def fleet(client, query=""):
 
 def keys(client, query=""):
     page = fleet(client, query)
-    return [session.key for session in page["urgent"] + page["others"]]
+    return [session.key for session in page["urgent"] + page["working"] + page["others"]]
 
 
 def loop(gate, session, calls=4, **fields):
@@ -36,6 +36,15 @@ def test_the_runaway_comes_before_twenty_newer_healthy_sessions_in_any_order(gat
     for sort in ("", "sort=started", "sort=-spent", "sort=-seen", "sort=-burn", "sort=limit"):
         assert keys(admin, sort)[0] == "runaway"
         assert len(keys(admin, sort)) == 21
+
+
+def test_an_old_session_that_still_runs_comes_before_newer_finished_ones_and_is_in_the_last_hour(gate, admin):
+    gate.now_ms -= 9 * HOUR_MS
+    gate.call(usd="0.01", session="overnight")
+    gate.now_ms += 9 * HOUR_MS
+    gate.call(usd="0.01", session="overnight")
+    gate.send(session="brief", finish=True)
+    assert keys(admin) == keys(admin, "time=1h") == ["overnight", "brief"]
 
 
 def test_each_concern_has_its_reason_in_words(gate, admin):
@@ -115,7 +124,7 @@ def test_filters_and_order_come_from_the_address(gate, admin, query, found):
     assert keys(admin, query) == found
 
 
-@pytest.mark.parametrize("query", ["state=odd", "page=-1", "q=%00", f"before={10**30}", "sort=key", "hour=x"])
+@pytest.mark.parametrize("query", ["state=odd", "page=-1", "q=" + "x" * 201, f"before={10**30}", "sort=key", "hour=x"])
 def test_a_filter_that_makes_no_sense_is_named_and_left_out(gate, admin, query):
     gate.call(usd="0.01", session="alpha")
     text = admin.get(f"/?{query}").text
@@ -124,10 +133,10 @@ def test_a_filter_that_makes_no_sense_is_named_and_left_out(gate, admin, query):
 
 def test_pages_hold_every_session_once(gate, admin):
     loop(gate, "runaway")
-    for number in range(listing.PAGE_SIZE + 5):
+    for number in range(listing.WORKING_SHOWN + listing.PAGE_SIZE + 5):
         gate.check("tool", session=f"s{number}")
     both = keys(admin) + keys(admin, "page=2")
-    assert len(both) == len(set(both)) == listing.PAGE_SIZE + 6
+    assert len(both) == len(set(both)) == listing.WORKING_SHOWN + listing.PAGE_SIZE + 6
     assert fleet(admin, "page=2")["next_page"] is None
 
 

@@ -11,6 +11,5 @@ register = template.Library()
 def live(context: template.Context, name: str, query: str = "", later: bool = False) -> SafeString:
     """Draw a region and keep it current. With `later`, the page goes out first and the socket fills the region in."""
     address = f"{name}?{query}"
-    waiting = SafeString('<p class="card padded muted">Loading…</p>')
-    html = waiting if later else regions.render(address, context["request"].user)
+    html = "" if later else regions.render(address, context["request"].user)
     return format_html('<div class="live" data-live="{}">{}</div>', address, html)
