@@ -4,6 +4,8 @@ import io
 import random
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 from zoneinfo import ZoneInfo
@@ -115,6 +117,23 @@ def test_amsterdam_has_one_day_of_25_hours(office, client_as):
     )
     answer = office.api("GET", "spend", tenant="acme", first_day="2026-10-25", last_day="2026-10-25")
     assert answer["total"]["cost_usd"] == "25.00"
+
+
+def test_a_record_sent_five_times_is_booked_once_everywhere(server, tenant):
+    def send(url):
+        record = {"id": "s", "kind": "llm", "name": "gpt-4o", "cost_usd": "0.25"}
+        server.step(tenant, "chat", key=key, url=url, record=[record])
+
+    key = server.agent_key
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(send, [server.url, server.second_url]))
+    for _ in range(3):
+        send(server.url)
+    assert server.session(tenant, "chat")["spent_usd"] == "0.25"
+    assert server.manage("GET", "tenants", tenant)["spent_today_usd"] == "0.25"
+    with closing(server.sign_in(server.user("viewer", [tenant]))) as client:
+        assert shown(client.get("/spend/", follow_redirects=True), "spent") == Decimal("0.25")
+        assert exported(client, "/spend/export/?from=") == {Decimal("0.25")}
 
 
 def test_an_estimate_that_is_replaced_after_folding_leaves_no_trace(office):
