@@ -10,7 +10,7 @@ from ledger.money import to_nanos
 MAX_LENGTH = 64
 
 _DOLLARS = re.compile(r"^(?:usd|us\$|\$)\s*|\s*(?:usd|us\$|\$|dollars?)$")
-_OTHER_CURRENCY = re.compile(r"[€£¥₹₩₽]|\b(?:eur|gbp|jpy|cny|chf|cad|aud|inr)\b")
+OTHER_CURRENCY = re.compile(r"[€£¥₹₩₽]|\b(?:eur|gbp|jpy|cny|chf|cad|aud|inr)\b")
 _SCIENTIFIC = re.compile(r"[0-9]+(?:[.,][0-9]+)?e[-+]?[0-9]{1,2}")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SCALES = {"k": 3, "m": 6}
@@ -55,7 +55,7 @@ def parse_amount(text: str, decimal_mark: str | None = None) -> Decimal:
     shown = f"“{text.strip()}”"
     if not digits:
         raise ValueError("Enter an amount, such as 20 or 1,200.50.")
-    if _OTHER_CURRENCY.search(digits):
+    if OTHER_CURRENCY.search(digits):
         raise ValueError(f"{shown} is not in US dollars.")
     if digits[0] in "-−(":
         raise ValueError(f"{shown} is negative. Enter zero or more.")

@@ -1,6 +1,14 @@
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ledger.models import AuditEntry
+
+
+class Change(NamedTuple):
+    target: str
+    before: Mapping[str, object]
+    after: Mapping[str, object]
+    tenant_id: int | None = None
 
 
 def log(
@@ -24,4 +32,11 @@ def log(
         reason=reason,
         before=before or {},
         after=after or {},
+    )
+
+
+def log_many(actor: str, action: str, changes: Iterable[Change], reason: str = "") -> None:
+    """Like `log`, for one action on many targets."""
+    AuditEntry.objects.bulk_create(
+        AuditEntry(actor=actor, action=action, reason=reason, **change._asdict()) for change in changes
     )

@@ -1,15 +1,18 @@
 """Hourly sums of booked steps, written in the same transaction as the steps."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from hashlib import blake2b
 from operator import add, sub
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from ledger.bulk import Table
 from ledger.models import Rollup
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Slot(NamedTuple):
@@ -45,6 +48,19 @@ class Amounts(NamedTuple):
 
 NOTHING = Amounts()
 _table = Table(Rollup)
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    return Amounts(*map(sum, zip(*parts, strict=True)))
+
+
+def summed(parts: Iterable[tuple[Key, Amounts]]) -> dict[Key, Amounts]:
+    """Adds up by key. What comes to nothing, as an estimate that was replaced does, is left out."""
+    groups: defaultdict[Key, list[Amounts]] = defaultdict(list)
+    for key, amounts in parts:
+        groups[key].append(amounts)
+    sums = ((key, total(group) if len(group) > 1 else group[0]) for key, group in groups.items())
+    return {key: amounts for key, amounts in sums if amounts != NOTHING}
 
 
 class Rollups:

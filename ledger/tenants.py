@@ -1,5 +1,6 @@
 """Creating tenants and changing their caps."""
 
+from collections.abc import Iterable
 from functools import cache
 from zoneinfo import available_timezones
 
@@ -7,9 +8,12 @@ from django.db import transaction
 
 from brakeline.wire import MAX_ID_LENGTH
 from ledger import audit, clock
+from ledger.bulk import Table
 from ledger.errors import Refused
 from ledger.models import Tenant
 from ledger.money import to_usd
+
+_table = Table(Tenant)
 
 
 def valid_name(name: str) -> str:
@@ -35,25 +39,36 @@ def _timezones() -> dict[str, str]:
     return {zone.casefold(): zone for zone in available_timezones() - {"localtime"}}
 
 
-@transaction.atomic
 def set_caps(
     name: str, *, daily_cap_nanos: int, monthly_cap_nanos: int | None, timezone: str, actor: str, reason: str = ""
 ) -> Tenant:
     """Set a tenant up, which also takes it out of the shared pool."""
-    zone = find_timezone(timezone)
-    tenant = _locked(name)
-    before = describe(tenant)
-    tenant.daily_cap_nanos, tenant.monthly_cap_nanos = daily_cap_nanos, monthly_cap_nanos
-    tenant.timezone, tenant.set_up = zone, True
-    tenant.save()
-    audit.log(actor, "tenant.caps", name, tenant_id=tenant.id, reason=reason, before=before, after=describe(tenant))
-    return tenant
+    wanted = Tenant(name=name, daily_cap_nanos=daily_cap_nanos, monthly_cap_nanos=monthly_cap_nanos, timezone=timezone)
+    return set_many_caps([wanted], actor, reason)[0]
+
+
+@transaction.atomic
+def set_many_caps(wanted: Iterable[Tenant], actor: str, reason: str) -> list[Tenant]:
+    """Give stored tenants the caps and zones of these unsaved ones, in a few statements, since the gate waits."""
+    by_name = {valid_name(each.name): each for each in wanted}
+    now_ms = clock.now_ms()
+    _table.insert([_table.new(name=name, created_ms=now_ms) for name in sorted(by_name)], unless=("name",))
+    stored = list(Tenant.objects.select_for_update(no_key=True).filter(name__in=by_name).order_by("id"))
+    entries = []
+    for tenant in stored:
+        before, given = describe(tenant), by_name[tenant.name]
+        tenant.daily_cap_nanos, tenant.monthly_cap_nanos = given.daily_cap_nanos, given.monthly_cap_nanos
+        tenant.timezone, tenant.set_up = find_timezone(given.timezone), True
+        entries.append(audit.Change(tenant.name, before, describe(tenant), tenant.id))
+    _table.update(stored, ("daily_cap_nanos", "monthly_cap_nanos", "timezone", "set_up"))
+    audit.log_many(actor, "tenant.caps", entries, reason)
+    return stored
 
 
 @transaction.atomic
 def raise_caps(name: str, *, by_nanos: int, until_ms: int, actor: str, reason: str = "") -> Tenant:
     """Add to the daily and monthly caps until a time. It replaces an earlier raise; zero ends one."""
-    tenant = _locked(name)
+    tenant = Tenant.objects.select_for_update(no_key=True).get(id=get_or_create_tenant(name).id)
     before = _describe_raise(tenant)
     tenant.raise_nanos, tenant.raise_until_ms = by_nanos, until_ms
     tenant.save()
@@ -74,7 +89,3 @@ def _describe_raise(tenant: Tenant) -> dict[str, str]:
     if not tenant.raise_nanos or tenant.raise_until_ms <= clock.now_ms():
         return {}
     return {"raise_usd": to_usd(tenant.raise_nanos), "until": clock.to_iso(tenant.raise_until_ms)}
-
-
-def _locked(name: str) -> Tenant:
-    return Tenant.objects.select_for_update(no_key=True).get(id=get_or_create_tenant(name).id)

@@ -14,12 +14,12 @@ from agents.models import Phase, Session, Step
 from ledger import audit, clock, installation
 from ledger.books import Books, counter_keys
 from ledger.models import Counter, Rollup, Tenant
-from ledger.rollups import NOTHING, Amounts, Slot
+from ledger.rollups import NOTHING, Amounts, Slot, summed
 from ledger.snapshot import snapshot
 from ledger.spend import summaries
 from ledger.spend.days import Days
 from ledger.spend.models import CorrectionPart, Summary
-from ledger.spend.reading import summed, tenants_in
+from ledger.spend.reading import tenants_in
 from ledger.spend.summaries import Cell
 
 Key = TypeVar("Key")

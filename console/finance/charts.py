@@ -8,9 +8,9 @@ from console.ui.charts import Chart, Series
 from ledger import clock
 from ledger.models import CORRECTION, Basis
 from ledger.money import in_words
-from ledger.rollups import NOTHING, Amounts
+from ledger.rollups import NOTHING, Amounts, summed
 from ledger.spend.days import Days
-from ledger.spend.reading import Spend, summed
+from ledger.spend.reading import Spend
 
 BASES = dict([*Basis.choices, (CORRECTION, "Correction")])
 MAX_DAILY_BARS = 92

@@ -16,11 +16,11 @@ from console.finance import charts
 from console.finance.common import chosen, chosen_days, presets, search_text, visible_tenant
 from ledger import clock, installation
 from ledger.models import Counter, Tenant
-from ledger.rollups import NOTHING, Amounts
+from ledger.rollups import NOTHING, Amounts, total
 from ledger.spend import exports, report
 from ledger.spend.days import Days, days_from, today
 from ledger.spend.downloads import spend_download
-from ledger.spend.reading import Spend, reading, tenants_in, total
+from ledger.spend.reading import Spend, reading, tenants_in
 
 TENANTS_PER_PAGE = 20
 BREAKDOWN_ROWS = 8

@@ -19,11 +19,11 @@ from console.ui.words import counted
 from ledger import clock
 from ledger.errors import Refused
 from ledger.money import to_usd
+from ledger.rollups import summed
 from ledger.sheets.writing import Number, csv_stream, xlsx_stream
 from ledger.spend import exports
 from ledger.spend.days import Days, month_after, month_before
 from ledger.spend.downloads import small_download
-from ledger.spend.reading import summed
 from ledger.statements import months
 
 PER_PAGE = 50
@@ -82,7 +82,7 @@ def one(request: HttpRequest, month: str, pk: str) -> HttpResponse:
     context = {
         "statement": found,
         "tenant": found.tenant,
-        "sections": sections,
+        "months": sections,
         "rounding": to_cents(found.total_nanos) - sum(to_cents(item.amounts.cost_nanos) for item in found.items),
         "bases": [(name, bases[basis].cost_nanos) for basis, name in BASES.items() if basis in bases],
         "ended": months.has_ended(found.tenant, month),

@@ -25,9 +25,9 @@ from ledger import clock
 from ledger.books import read_budgets
 from ledger.models import Counter, Installation, Rollup, Tenant
 from ledger.money import NANOS_PER_USD
-from ledger.rollups import NOTHING
+from ledger.rollups import NOTHING, summed
 from ledger.spend.days import Days
-from ledger.spend.reading import Spend, reading, summed
+from ledger.spend.reading import Spend, reading
 
 # Callers invent the names of tenants and models, so only this many of each become labels.
 MOST_NAMED = 20

@@ -23,23 +23,38 @@ def identity(terms: Terms) -> dict[str, Any]:
     }
 
 
+_IDENTITY = tuple(identity(Terms(name="any")))
+
+
 def as_row(terms: Terms) -> PriceOverride:
     rates = {name: f"{abs(amount).normalize():f}" for name, amount in terms.amounts.items()}
     return PriceOverride(**identity(terms), ends_on=terms.ends_on, note=terms.note, rates=rates)
 
 
-@transaction.atomic
+def key_of(override: PriceOverride) -> tuple[Any, ...]:
+    return tuple(getattr(override, name) for name in _IDENTITY)
+
+
 def set_price(terms: Terms, actor: str) -> PriceOverride:
     terms.validate()
+    return set_prices([as_row(terms)], actor)[0]
+
+
+@transaction.atomic
+def set_prices(overrides: list[PriceOverride], actor: str) -> list[PriceOverride]:
+    """Saves valid rows with different identities, in a few statements, since on SQLite the gate waits."""
     # Touching first makes writers of prices take turns.
     installation.touch()
-    old, new = PriceOverride.objects.filter(**identity(terms)).first(), as_row(terms)
-    if old and old.terms == new.terms:
-        return old
-    new.pk = old.pk if old else None
-    new.save()
-    audit.log(actor, "price.set", new.name, before=describe(old) if old else None, after=describe(new))
-    return new
+    stored = {key_of(old): old for old in PriceOverride.objects.filter(name__in={new.name for new in overrides})}
+    entries = []
+    for new in overrides:
+        old = stored.get(key_of(new))
+        if not old or old.terms != new.terms:
+            entries.append(audit.Change(new.name, describe(old) if old else {}, describe(new)))
+    audit.log_many(actor, "price.set", entries)
+    return PriceOverride.objects.bulk_create(
+        overrides, update_conflicts=True, unique_fields=_IDENTITY, update_fields=["ends_on", "rates", "note"]
+    )
 
 
 @transaction.atomic

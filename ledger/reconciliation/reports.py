@@ -144,6 +144,7 @@ class _OpenAIAmount(Struct):
 class _OpenAICost(Struct):
     amount: _OpenAIAmount | None = None
     line_item: str | None = None
+    model: str | None = None
 
 
 class OpenAIReports(Reports):
@@ -169,8 +170,8 @@ class OpenAIReports(Reports):
         query = {"start_time": clock.day_starts_ms(since, "UTC") // 1000, "group_by[]": ["line_item"]}
         for day, found in self._results("/v1/organization/costs", query, _Page[_OpenAICost]):
             if found.amount and found.amount.value:
-                # Line items read "gpt-4o-2024-08-06, input", some with a product before a bar.
-                item = (found.line_item or "other").partition(",")[0].rpartition("|")[2].strip()
+                # Not every charge names its model. Line items read "gpt-4o, input", some with a product before a bar.
+                item = found.model or (found.line_item or "other").partition(",")[0].rpartition("|")[2].strip()
                 yield Billed(day, item, self._dollars(found.amount.value, found.amount.currency))
 
 

@@ -1,14 +1,17 @@
 """Importing tenants and prices: a plan that can be shown first, and is then applied whole or not at all."""
 
+import copy
+import re
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import transaction
 
 from ledger import tenants
 from ledger.errors import Refused
@@ -21,6 +24,7 @@ from ledger.sheets.notation import Notation
 from ledger.sheets.reading import Cell, Column, Uncomputed, read_sheet
 
 _NOTHING = {"none", "no cap", "no limit", "unlimited", "null", "n/a", "na", "-", "–", "—"}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\u200b\u2060\ufeff]")
 
 
 class RowError(NamedTuple):
@@ -45,6 +49,9 @@ class Change(NamedTuple):
         return "new" if self.before is None else "unchanged" if self.before == self.after else "changed"
 
 
+Compare = Callable[[int, dict[str, Any]], tuple[Hashable, Change]]
+
+
 @dataclass
 class Plan:
     changes: list[Change] = field(default_factory=list)
@@ -56,16 +63,21 @@ class Importer(ABC):
     columns: tuple[Column, ...]
 
     @abstractmethod
-    def change(self, row: int, values: dict[str, Any]) -> tuple[Hashable, Change]:
-        """What the row is about, and what it would do. An empty cell is absent; one that says "none" is None."""
+    def comparer(self) -> Compare:
+        """Reads what is stored, once, for a function that says what a row is about and what it would do.
+
+        That function takes a row's number and values. An empty cell is absent; one that says "none" is None.
+        """
 
     @abstractmethod
-    def save(self, changes: list[Change], actor: str) -> None: ...
+    def save(self, values: list[Any], actor: str) -> None:
+        """Saves all or none."""
 
     def plan(self, content: bytes, stated: Notation) -> Plan:
         sheet = read_sheet(content, self.columns)
         notation, plan = stated.learn_from(sheet, self.columns), Plan(notes=sheet.notes)
         seen: dict[Hashable, Change] = {}
+        compare = self.comparer()
         for row, cells in sheet.rows:
             values = {}
             for column in (column for column in self.columns if column.name in cells):
@@ -78,7 +90,7 @@ class Importer(ABC):
             try:
                 if self.columns[0].name not in values:
                     raise Refused("The name is missing.", self.columns[0].name)
-                subject, change = self.change(row, values)
+                subject, change = compare(row, values)
                 first = seen.setdefault(subject, change)
                 if first.after != change.after:
                     raise Refused(f"Row {first.row} has the same name and other values.", self.columns[0].name)
@@ -90,8 +102,7 @@ class Importer(ABC):
     def apply(self, plan: Plan, actor: str) -> None:
         if plan.errors:
             raise Refused(f"Nothing was imported. {plan.errors[0]}", "file")
-        with transaction.atomic():
-            self.save(plan.changes, actor)
+        self.save([change.value for change in plan.changes if change.action != "unchanged"], actor)
 
 
 def _value(cell: Cell, column: Column, notation: Notation) -> object:
@@ -99,12 +110,19 @@ def _value(cell: Cell, column: Column, notation: Notation) -> object:
         raise ValueError(f"The formula has no result ({cell.text}). Recalculate the workbook and save it again.")
     if column.type == "text":
         text = f"{cell:f}" if isinstance(cell, Decimal) else str(cell)
-        if "\n" in text and column.name != "note":
-            raise ValueError("The text runs over several lines. Is a quote left open?")
-        return text
+        if column.name != "note" and (hidden := _CONTROL.search(text)):
+            if "\n" in text:
+                raise ValueError("The text runs over several lines. Is a quote left open?")
+            raise ValueError(f"The text holds the hidden character U+{ord(hidden[0]):04X}. Type it again.")
+        return unicodedata.normalize("NFC", text)
     if str(cell).casefold() in _NOTHING:
         return None
     return notation.number(cell) if column.type == "number" else notation.day(cell)
+
+
+def _look(text: str) -> str:
+    """The same for texts that people would take for the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class TenantImporter(Importer):
@@ -119,10 +137,24 @@ class TenantImporter(Importer):
         Column("timezone", "text", ("tz", "zone")),
     )
 
-    def change(self, row: int, values: dict[str, Any]) -> tuple[Hashable, Change]:
+    def comparer(self) -> Compare:
+        stored = {tenant.name: tenant for tenant in Tenant.objects.all()}
+        return partial(self._change, stored, {_look(name): name for name in stored})
+
+    def _change(
+        self, stored: dict[str, Tenant], looks: dict[str, str], row: int, values: dict[str, Any]
+    ) -> tuple[Hashable, Change]:
         name = tenants.valid_name(values["tenant"])
-        old = Tenant.objects.filter(name=name).first()
-        tenant = old or Tenant(name=name)
+        twin = looks.setdefault(_look(name), name)
+        if name not in stored and unicodedata.normalize("NFC", twin) == name:
+            name = twin
+        old = stored.get(name)
+        # Either mistake would leave the real tenant without its caps, or give a footnote a budget.
+        if not old and twin != name:
+            raise Refused(f"“{name}” would be another tenant than “{twin}”. Spell it as agents send it.", "tenant")
+        if not old and len(values) == 1:
+            raise Refused(f"“{name}” is no tenant yet. Give it a cap or a time zone, or remove the row.", "tenant")
+        tenant = copy.copy(old) if old else Tenant(name=name)
         before = self._describe(tenant) if old else None
         if values.get("daily_cap_usd", 0) is None:
             raise Refused("Every tenant has a daily cap. Give an amount, or leave the cell empty.", "daily_cap_usd")
@@ -139,18 +171,8 @@ class TenantImporter(Importer):
     def _describe(self, tenant: Tenant) -> dict[str, Any]:
         return {"tenant": tenant.name, **tenants.describe(tenant), "set_up": tenant.set_up}
 
-    def save(self, changes: list[Change], actor: str) -> None:
-        changed: list[Tenant] = [change.value for change in changes if change.action != "unchanged"]
-        # Tenants are always locked in the order of their ids.
-        for tenant in sorted(changed, key=lambda tenant: (tenant.pk is None, tenant.pk or 0)):
-            tenants.set_caps(
-                tenant.name,
-                daily_cap_nanos=tenant.daily_cap_nanos,
-                monthly_cap_nanos=tenant.monthly_cap_nanos,
-                timezone=tenant.timezone,
-                actor=actor,
-                reason="Imported from a file",
-            )
+    def save(self, values: list[Tenant], actor: str) -> None:
+        tenants.set_many_caps(values, actor, "Imported from a file")
 
 
 def _rate_column(rate: str) -> Column:
@@ -173,10 +195,14 @@ class PriceImporter(Importer):
         Column("note", "text", ("notes", "comment")),
     )
 
-    def change(self, row: int, values: dict[str, Any]) -> tuple[Hashable, Change]:
+    def comparer(self) -> Compare:
+        return partial(self._change, {overrides.key_of(each): each for each in PriceOverride.objects.all()})
+
+    def _change(self, stored: dict[Any, PriceOverride], row: int, values: dict[str, Any]) -> tuple[Hashable, Change]:
         given = {name: value for name, value in values.items() if value is not None}
         per_call_only = "per_call_usd" in given and not given.keys() & {"input_usd", "output_usd", "provider"}
-        given["kind"] = given.get("kind", "tool" if per_call_only else "model").lower()
+        given["kind"] = given.get("kind", "tool" if per_call_only else "model")
+        given["kind"] = _look(given["kind"]).rstrip(".")
         if given["kind"] not in PriceOverride.Kind.values:
             raise Refused(f"“{values['kind']}” is neither model nor tool.", "kind")
         with suppress(KeyError):
@@ -188,15 +214,12 @@ class PriceImporter(Importer):
             message, _, column = str(error).partition(" - at `$.")
             raise Refused(f"{message}.", column.rstrip("`")) from None
         terms.validate()
-        identity = overrides.identity(terms)
-        old = PriceOverride.objects.filter(**identity).first()
-        after = overrides.describe(overrides.as_row(terms))
-        return tuple(identity.values()), Change(row, overrides.describe(old) if old else None, after, terms)
+        new = overrides.as_row(terms)
+        old = stored.get(key := overrides.key_of(new))
+        return key, Change(row, overrides.describe(old) if old else None, overrides.describe(new), new)
 
-    def save(self, changes: list[Change], actor: str) -> None:
-        for change in changes:
-            if change.action != "unchanged":
-                overrides.set_price(change.value, actor)
+    def save(self, values: list[PriceOverride], actor: str) -> None:
+        overrides.set_prices(values, actor)
 
 
 IMPORTERS: dict[str, Importer] = {"tenants": TenantImporter(), "prices": PriceImporter()}

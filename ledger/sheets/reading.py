@@ -13,6 +13,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from ledger.amounts import OTHER_CURRENCY
 from ledger.errors import Refused
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -21,6 +22,8 @@ MAX_ROWS = 5000
 _HEADER_WITHIN_ROWS = 50
 _SEPARATORS = ",;\t|"
 _TOTALS = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+# A row of units, or the fence around a table that was copied from Markdown.
+_NO_DATA = re.compile(r"[(\[]?(|\$|us\$|usd|%)[)\]]?|```", re.IGNORECASE)
 _MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _MAX_COLUMNS = 100
 
@@ -146,6 +149,8 @@ def _cell(computed: Any, written: Any) -> Cell:
             return f"{value:0{len(computed.number_format)}}"
         # A spreadsheet shows fifteen digits; the rest is the noise of binary fractions.
         number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+        if currency := OTHER_CURRENCY.search(computed.number_format.lower()):
+            return f"{number:f} {currency[0].upper()}"
         return number * 100 if "%" in computed.number_format else number
     return "" if value is None else str(value).strip()
 
@@ -165,6 +170,9 @@ def _table(grid: Grid, columns: Sequence[Column]) -> Sheet | None:
             break
     else:
         return None
+    for cell in header:
+        if OTHER_CURRENCY.search(text := str(cell).lower()) and _spelling(OTHER_CURRENCY.sub("", text)) in known:
+            raise Refused(f"The column “{cell}” is not in US dollars. Convert its amounts.", "file")
     for name in filter(None, names):
         if names.count(name) > 1:
             twins = " and ".join(f"“{cell}”" for cell, each in zip(header, names, strict=True) if each == name)
@@ -172,7 +180,7 @@ def _table(grid: Grid, columns: Sequence[Column]) -> Sheet | None:
     unused = (cell for cell, name in zip(header, names, strict=True) if cell != "" and name is None)
     sheet = Sheet(notes=[f"The column “{cell}” is not used." for cell in unused])
     for number, cells in rows:
-        if cells == header:
+        if cells == header or all(_NO_DATA.fullmatch(str(cell)) for cell in cells):
             continue
         if isinstance(grid, Iterator) and any(cell != "" for cell in cells[len(header) :]):
             raise Refused(f"Row {number} has more cells than the header. Put amounts with a comma in quotes.", "file")

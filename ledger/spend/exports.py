@@ -13,10 +13,10 @@ from ledger.models import CORRECTION, Tenant
 from ledger.money import to_usd
 from ledger.pricing.catalog import Catalog
 from ledger.pricing.sources import current_catalog
-from ledger.rollups import NOTHING, Amounts
+from ledger.rollups import NOTHING, Amounts, summed
 from ledger.sheets.writing import Number, Row, csv_stream, xlsx_stream
 from ledger.spend.days import Days
-from ledger.spend.reading import Line, rollups_in, summed, tenants_in
+from ledger.spend.reading import Line, rollups_in, tenants_in
 
 Format = Literal["csv", "xlsx", "focus"]
 Grain = Literal["day", "hour"]

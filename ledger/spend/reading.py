@@ -1,23 +1,21 @@
 """Exact sums over any days, from the summaries and the rollups that are not yet folded into them."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from django.db.models import QuerySet, Sum
 
 from ledger.errors import Refused
 from ledger.models import Rollup, Tenant
-from ledger.rollups import NOTHING, Amounts
+from ledger.rollups import Amounts, summed
 from ledger.snapshot import snapshot
 from ledger.spend import summaries
 from ledger.spend.days import Days
 from ledger.spend.models import Summary
 from ledger.spend.summaries import Dimension, Value
-
-Key = TypeVar("Key", bound=Hashable)
 
 _decode = msgspec.json.Decoder(Value).decode
 
@@ -28,18 +26,6 @@ class Line(NamedTuple):
     name: str
     provider: str
     basis: str
-
-
-def summed(parts: Iterable[tuple[Key, Amounts]]) -> dict[Key, Amounts]:
-    """Adds up by key. What comes to nothing, as an estimate that was replaced does, is left out."""
-    sums: dict[Key, Amounts] = {}
-    for key, amounts in parts:
-        sums[key] = sums[key].plus(amounts) if key in sums else amounts
-    return {key: amounts for key, amounts in sums.items() if amounts != NOTHING}
-
-
-def total(parts: Iterable[Amounts]) -> Amounts:
-    return Amounts(*map(sum, zip(*parts, strict=True)))
 
 
 def tenant_ids_of(names: list[str] | None) -> list[int] | None:

@@ -9,9 +9,9 @@ from brakeline import wire
 from ledger import clock
 from ledger.models import Basis
 from ledger.pricing.book import load_price_book
-from ledger.rollups import Amounts
+from ledger.rollups import Amounts, summed, total
 from ledger.spend.days import ONE_DAY, Days, today
-from ledger.spend.reading import Line, Spend, reading, summed, total
+from ledger.spend.reading import Line, Spend, reading
 
 FORECAST_DAYS = 7
 UNPRICED_DAYS = 7

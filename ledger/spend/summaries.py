@@ -3,7 +3,7 @@
 The gate writes only rollups. A reader adds what is not yet folded, so its figures never wait for the job.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from operator import sub
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from django.db.models import F, QuerySet
 from ledger import clock
 from ledger.bulk import Table
 from ledger.models import Counter, Rollup
-from ledger.rollups import NOTHING, Amounts, Slot, key_of
+from ledger.rollups import NOTHING, Amounts, Slot, key_of, summed
 from ledger.spend.models import Summary
 
 EVERYONE = Counter.INSTALLATION
@@ -65,20 +65,21 @@ class Cell(NamedTuple):
 _table = Table(Summary)
 
 
-def cells_of(slot: Slot) -> Iterator[Cell]:
-    for dimension in DIMENSIONS:
-        day = dimension.day(slot)
-        for value in dimension.values(slot):
-            for account in (EVERYONE, slot.tenant_id) if dimension.per_tenant else (EVERYONE,):
-                for period in (day, day[:7]) if dimension.per_month else (day,):
-                    yield Cell(account, dimension.name, period, value)
-
-
 def spread(rollups: Iterable[tuple[Slot, Amounts]]) -> dict[Cell, Amounts]:
+    """What the rollups add to each summary. Days are summed first, then months and the installation from those."""
+    rollups = list(rollups)
     sums: dict[Cell, Amounts] = {}
-    for slot, amounts in rollups:
-        for cell in cells_of(slot):
-            sums[cell] = sums[cell].plus(amounts) if cell in sums else amounts
+    for name, values, per_tenant, per_month, day_of in DIMENSIONS:
+        level = summed(
+            ((slot.tenant_id if per_tenant else EVERYONE, day_of(slot), value), amounts)
+            for slot, amounts in rollups
+            for value in values(slot)
+        )
+        if per_month:
+            level |= summed(((account, day[:7], value), amounts) for (account, day, value), amounts in level.items())
+        if per_tenant:
+            level |= summed(((EVERYONE, period, value), amounts) for (_, period, value), amounts in level.items())
+        sums |= {Cell(account, name, period, value): amounts for (account, period, value), amounts in level.items()}
     return sums
 
 

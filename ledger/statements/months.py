@@ -11,10 +11,10 @@ from ledger import audit, clock
 from ledger.errors import Refused
 from ledger.models import Tenant
 from ledger.money import to_usd
-from ledger.rollups import NOTHING, Amounts
+from ledger.rollups import NOTHING, Amounts, summed
 from ledger.spend.days import Days, month_before
 from ledger.spend.exports import Charge
-from ledger.spend.reading import Line, reading, summed, tenants_in
+from ledger.spend.reading import Line, reading, tenants_in
 from ledger.statements.models import ClosedStatement
 
 

@@ -91,9 +91,9 @@ def openai_usage(input_tokens, output_tokens=0, cached=0, model="gpt-4o-2024-08-
     }
 
 
-def openai_cost(dollars, line_item="gpt-4o-2024-08-06, input", currency="usd"):
+def openai_cost(dollars, line_item="gpt-4o-2024-08-06, input", currency="usd", **more):
     amount = {"value": dollars, "currency": currency}
-    return {"object": "organization.costs.result", "amount": amount, "line_item": line_item, "project_id": None}
+    return {"object": "organization.costs.result", "amount": amount, "line_item": line_item, **more}
 
 
 def anthropic_usage(uncached, read=0, written=0, written_1h=0, output_tokens=0, service_tier="standard"):

@@ -1,4 +1,5 @@
 import io
+import unicodedata
 from datetime import date
 
 import openpyxl
@@ -45,6 +46,7 @@ def workbook(*rows, prepare=lambda sheet: None):
         "sep=;\nName;Daily cap ($);Monthly Cap;Time Zone\nacme;20,50;1.200;europe/amsterdam\n上海;5;;asia/shanghai",
         'Budgets, 2027\n\nTENANT, TZ, Monthly, Daily, Owner\n,,,,\nacme, Europe/Amsterdam, "$1,200", $20.50, Ops\n'
         "上海, Asia/Shanghai, no cap, 5 USD\nTotal,,1200,25.50\n",
+        "```csv\n" + CLEAN.replace("zone\n", "zone\n,$,(USD),\n") + "```",
         workbook(
             ["Budgets"],
             [],
@@ -53,7 +55,7 @@ def workbook(*rows, prepare=lambda sheet: None):
             [None, "上海", "5", None, "Asia/Shanghai"],
         ),
     ],
-    ids=["windows", "tabs", "german", "by hand", "workbook"],
+    ids=["windows", "tabs", "german", "by hand", "fenced, with units", "workbook"],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
     assert result(content) == result(CLEAN)
@@ -96,6 +98,37 @@ def test_a_formula_without_a_result_is_not_taken_for_an_empty_cell():
     assert (error.row, error.column) == (2, "monthly_cap_usd")
 
 
+def test_a_cell_formatted_as_euros_is_not_taken_for_dollars():
+    def prepare(sheet):
+        sheet["B2"].number_format, sheet["C2"].number_format = "[$$-409]#,##0.00", "#,##0.00 [$€-407]"
+
+    [error] = plan(workbook(["tenant", "daily", "monthly"], ["acme", 5, 100], prepare=prepare)).errors
+    assert str(error) == "Row 2, monthly_cap_usd: “100 €” is not in US dollars."
+
+
+@pytest.mark.parametrize("row", ["ACME,5", "ａｃｍｅ,5", "ac\u200bme,5", "Prepared by Finance", "new,5\nNew,5"])
+def test_a_lookalike_or_a_footnote_does_not_become_a_tenant(row):
+    Tenant.objects.create(name="acme")
+    assert [error.column for error in plan(f"tenant,daily\n{row}").errors] == ["tenant"]
+
+
+@pytest.mark.parametrize(("stored", "saved"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_name_the_same_tenant_however_they_are_encoded(stored, saved):
+    tenant = Tenant.objects.create(name=unicodedata.normalize(stored, "Müller"))
+    [change] = plan(f"tenant,daily\n{unicodedata.normalize(saved, 'Müller')},5").changes
+    assert (change.action, change.after["tenant"]) == ("changed", tenant.name)
+
+
+@pytest.mark.parametrize(("what", "header"), [("tenants", "tenant,daily"), ("prices", "name,per call")])
+def test_many_rows_are_added_and_changed_in_a_few_queries(what, header, django_assert_max_num_queries):
+    for usd in (1, 2):
+        content = header + "".join(f"\nname-{number},{usd}" for number in range(100))
+        with django_assert_max_num_queries(20):
+            IMPORTERS[what].apply(plan(content, what), "tests")
+        assert {change.action for change in plan(content, what).changes} == {"unchanged"}
+    assert AuditEntry.objects.count() == 200
+
+
 def test_every_bad_row_is_named_and_nothing_is_imported():
     found = plan("tenant,daily,timezone\ngood,1,UTC\n\nb,-5,UTC\nc,€3,UTC\nd,1,Mars\n,1,UTC\ngood,2,UTC\ne,none,UTC")
     assert [error.row for error in found.errors] == [4, 5, 6, 7, 8, 9]
@@ -112,6 +145,8 @@ def test_every_bad_row_is_named_and_nothing_is_imported():
         ("tenant,daily\ncaf\xe9,1".encode("cp1252"), "Line 2 is not UTF-8"),
         ("tenant,name,daily\na,b,1", "both mean"),
         ("tenant,daily\nacme,1,200", "more cells"),
+        ("tenant,daily (€),monthly\nacme,1,2", "not in US dollars"),
+        ("tenant,daily,Monthly EUR\nacme,1,2", "not in US dollars"),
         (b"PK\x03\x04 broken", "not an .xlsx"),
         (b"x" * (MAX_FILE_BYTES + 1), "over 1 MiB"),
         ("tenant,daily\n" + "a,1\n" * (MAX_ROWS + 1), "over 5,000 rows"),

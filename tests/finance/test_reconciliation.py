@@ -57,7 +57,7 @@ def test_spend_that_bypassed_the_sdk_is_a_gap(office, providers, client_as):
     office.at("2027-01-15T12:00:00Z").use("openai/gpt-4o", input_tokens=MILLION)
     providers.results = {
         ("costs", "2026-11-20"): [mocks.openai_cost(0.06, "web search tool calls")],
-        ("costs", "2027-01-14"): [mocks.openai_cost(7.5), mocks.openai_cost(2.1, "gpt-4o-2024-08-06, output")],
+        ("costs", "2027-01-14"): [mocks.openai_cost(7.5), mocks.openai_cost(2.1, "Text output", model="gpt-4o")],
         ("completions", "2027-01-14"): [mocks.openai_usage(3 * MILLION, 210_000)],
         ("completions", "2027-01-15"): [mocks.openai_usage(MILLION)],
     }

@@ -16,10 +16,10 @@ from ledger.models import DEFAULT_POOL_CAP_NANOS, Tenant
 from ledger.money import to_usd
 from ledger.reconciliation.comparison import compare
 from ledger.reconciliation.reports import PROVIDERS
-from ledger.rollups import Amounts
+from ledger.rollups import Amounts, summed
 from ledger.spend import report
 from ledger.spend.days import days_from
-from ledger.spend.reading import reading, summed
+from ledger.spend.reading import reading
 from ledger.statements import months
 
 MAX_RAISE_HOURS = 31 * 24
