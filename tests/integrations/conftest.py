@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 import brakeline
@@ -17,14 +19,14 @@ def provider():
         yield mock
 
 
-@pytest.fixture(scope="session")
-def priced(shared_servers):
-    shared_servers("sqlite").manage("POST", "prices", name=MODEL, **PRICES)
+@cache
+def set_prices(server):
+    server.manage("POST", "prices", name=MODEL, **PRICES)
 
 
 @pytest.fixture
-def run(embedded_server, priced, tmp_path):
-    server = embedded_server
+def run(embedded_server, tmp_path):
+    set_prices(server := embedded_server)
     with brakeline.Client(server.url, server.agent_key, state_dir=tmp_path, timeout_s=30, on_outage="closed") as client:
         yield Run(server, client)
 

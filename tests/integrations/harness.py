@@ -71,6 +71,10 @@ def mentions(value, text):
     return json.dumps(value, default=str).count(text)
 
 
+def output_limit(request):
+    return request.get("max_completion_tokens") or request.get("max_output_tokens") or request["max_tokens"]
+
+
 def replies_by_call(request):
     """Each tool call in an OpenAI request with the reply that carries its id. A provider refuses one with none."""
     if "messages" in request:

@@ -4,7 +4,7 @@
         provider.script(Turn(calls=[("search", {"query": "refunds"})]), Turn("Refunds take five days."))
         OpenAI(base_url=f"{provider.url}/v1", api_key="test")
 
-`python -m tests.integrations.mock_provider PORT` serves the default reply from a process of its own.
+`python -m tests.integrations.mock_provider PORT` serves `helpful` replies from a process of its own.
 """
 
 import json
@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain, repeat
+from uuid import uuid4
 
 from tests.integrations import mock_shapes
 
@@ -44,6 +45,14 @@ class Turn:
         return [] if self.calls else [self.text] if isinstance(self.text, str) else self.text
 
 
+def helpful(body):
+    """Searches once if it has tools, and then answers."""
+    last = (body.get("messages") or body.get("contents") or body["input"])[-1]
+    if body.get("tools") and last.get("role") == "user" and "functionResponse" not in str(last):
+        return Turn(calls=[("search", {"query": f"refund {uuid4()}"})])
+    return Turn(["Refunds take five days.", *[" More."] * 49])
+
+
 class MockProvider(ThreadingHTTPServer):
     """`requests` has the JSON bodies received, and `headers` their headers."""
 
@@ -53,7 +62,7 @@ class MockProvider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.headers, self.remember = [], [], remember
-        self.closing = threading.Event()
+        self.closing, self.stalling = threading.Event(), threading.Event()
         self.script(Turn())
 
     def script(self, *turns):
@@ -125,6 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
             if event is mock_shapes.TEXT_ENDS:
                 if turn.ending == "whole":
                     continue
+                self.server.stalling.set()
                 self.server.closing.wait(60 if turn.ending == "stall" else 0)
                 self.close_connection = True
                 return
@@ -145,4 +155,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    MockProvider(int(sys.argv[1]), remember=False).serve_forever()
+    mock = MockProvider(int(sys.argv[1]), remember=False)
+    mock.script(helpful)
+    mock.serve_forever()

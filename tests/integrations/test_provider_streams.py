@@ -66,6 +66,10 @@ async def test_a_stream_that_its_caller_leaves_is_estimated(run, provider, calle
     async with run.session(), aclosing(caller.stream(TEN_THOUSAND_TOKENS)) as pieces:
         for _ in range(300):
             await anext(pieces)
+    # Gemini's async client leaves its response to the garbage collector.
+    while isinstance(caller, callers.Gemini) and Decimal(run.view()["held_usd"]):
+        gc.collect()
+        await asyncio.sleep(0.01)
     await asyncio.to_thread(assert_cut_at_300_tokens, run)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, TypedDict
 
 from brakeline.wire import Usage
@@ -242,6 +243,7 @@ _ROUTES: list[tuple[re.Pattern[str], type[Dialect]]] = [
 ]
 
 
+@lru_cache(maxsize=256)
 def route(path: str) -> tuple[type[Dialect], str | None] | None:
     """The dialect of a model call to this path, and the model if the path names it."""
     for pattern, dialect in _ROUTES:

@@ -1,11 +1,10 @@
 """One HTTP request to a model: what is asked of the console, what is sent, and what is booked."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from brakeline._messages import identifier
 from brakeline.errors import BrakelineError
-from brakeline.integrations._dialects import Chat, Dialect, route
+from brakeline.integrations._dialects import Chat, Dialect, Json, route
 from brakeline.integrations._model_call import ModelCall, Prompt
 
 _PROVIDERS = {
@@ -25,7 +24,9 @@ _BASE_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
 _ERROR_CODE = re.compile(rb'"(?:type|code|status)": ?"([A-Za-z_]{1,60})"')
 # What reading JSON of an unforeseen shape raises. That is the provider's affair, and must not break the call.
 _ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+_BULKY = frozenset({"messages", "input", "contents", "requests", "tools", "system", "instructions"})
 
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _refusing_stream_options: set[bytes] = set()
 
 
@@ -34,21 +35,21 @@ class Exchange:
 
     def __init__(self, request: Any, kind: type[Dialect], model_in_path: str | None) -> None:
         self._request = request
-        host, content = request.url.host, request.read()
+        host, path, content = request.url.host, request.url.path, request.read()
         try:
-            self.dialect = dialect = kind(json.loads(content), request.url.path)
+            self.dialect = dialect = kind(_outline(content), path)
             limit = dialect.limit()
             # A signed body cannot be changed.
             amendable = dialect.generates and not request.headers.get("authorization", "").startswith("AWS4-")
         except _ODD_SHAPE:
-            self.dialect, limit, amendable = kind({}, request.url.path), None, False
+            self.dialect, limit, amendable = kind({}, path), None, False
         body = self.dialect.body
-        self._is_deployment = "/deployments/" in request.url.path or host.endswith(".azure.com")
+        self._is_deployment = "/deployments/" in path or host.endswith(".azure.com")
         self.prompt = Prompt(
             model=str(body.get("model") or model_in_path or "unknown"),
             provider=_PROVIDERS.get(host, host),
-            content=body,
-            encoded=content,
+            content=partial(_expanded, body),
+            raw=content,
             max_output_tokens=limit,
             can_clamp=amendable,
             can_hint=amendable,
@@ -86,6 +87,7 @@ class Exchange:
             if granted:
                 self.dialect.clamp(granted)
             if call.hint:
+                body |= _expanded(body)
                 self.dialect.add_hint(call.hint)
             if self._must_ask_for_usage():
                 body["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
@@ -144,11 +146,20 @@ class Exchange:
         request = self._request
         headers = request.headers.copy()
         headers.pop("content-length", None)
-        content = json.dumps(self.dialect.body, separators=(",", ":")).encode()
+        content = msgspec.json.encode(self.dialect.body)
         rebuilt = type(request)(request.method, request.url, headers=headers, content=content)
         # Shared, not copied: Anthropic's client changes a stream's timeout in it after sending.
         rebuilt.extensions = request.extensions
         return rebuilt
+
+
+def _outline(content: bytes) -> Json:
+    """A request's settings. The conversation, which may be long, stays encoded."""
+    return {key: raw if key in _BULKY else msgspec.json.decode(raw) for key, raw in _decode_fields(content).items()}
+
+
+def _expanded(body: Json) -> Json:
+    return {key: msgspec.json.decode(each) if isinstance(each, msgspec.Raw) else each for key, each in body.items()}
 
 
 @cache

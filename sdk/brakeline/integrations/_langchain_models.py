@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableBinding
+from langchain_core.tools import BaseTool
 
 from brakeline._context import holding
 from brakeline.integrations._dialects import with_text
@@ -16,11 +17,18 @@ from brakeline.integrations._model_call import ModelCall, Prompt, session_for
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.wire import Usage
 
-_SOURCE = "langchain-model"
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
 # Some models answer `_generate` by calling their own `_stream`, which is the same call.
 _answering: ContextVar[object] = ContextVar("brakeline_answering", default=None)
+
+
+def guard(model: Any) -> Any:
+    if not isinstance(getattr(model, "bound", model), BaseChatModel):
+        raise TypeError(
+            f"Brakeline guards a chat model, not a {type(model).__name__}. Guard it before you build on it."
+        )
+    return guarded(model)
 
 
 def guarded(model: Any) -> Any:
@@ -41,11 +49,13 @@ def describe(model: Any, messages: Sequence[BaseMessage], settings: dict[str, An
     is_chat_model = isinstance(model, BaseChatModel)
     traced = model._get_ls_params(**settings) if is_chat_model else {}
     limits = (settings.get(name) or getattr(model, name, None) for name in _LIMIT_NAMES if is_chat_model)
-    turns = [[each.type, each.content, _tool_calls(each)] for each in messages]
     return Prompt(
         model=traced.get("ls_model_name") or type(model).__name__,
         provider=traced.get("ls_provider"),
-        content={"messages": turns, "tools": settings.get("tools")},
+        content=lambda: {
+            "messages": [[each.type, each.content, _tool_calls(each)] for each in messages],
+            "tools": [_tool_schema(tool) for tool in settings.get("tools") or ()],
+        },
         max_output_tokens=next(filter(None, limits), None),
         can_clamp=is_chat_model and any(name in type(model).model_fields for name in _LIMIT_NAMES),
     )
@@ -78,7 +88,12 @@ def hear(call: ModelCall, message: Any) -> None:
 
 
 def _tool_calls(message: Any) -> list[list[Any]]:
-    return [[call["name"], call["args"]] for call in getattr(message, "tool_calls", ())]
+    # Not getattr: a missing attribute of a pydantic model is slow, and this runs for every message.
+    return [[call["name"], call["args"]] for call in vars(message).get("tool_calls", ())]
+
+
+def _tool_schema(tool: Any) -> Any:
+    return [tool.name, tool.description, tool.args] if isinstance(tool, BaseTool) else tool
 
 
 class _Attempt:
@@ -90,11 +105,11 @@ class _Attempt:
 
     def begin(self) -> ModelCall:
         assert self.session
-        return self._apply(ModelCall.begin(self.session, self._prompt(), _SOURCE))
+        return self._apply(ModelCall.begin(self.session, self._prompt()))
 
     async def abegin(self) -> ModelCall:
         assert self.session
-        return self._apply(await ModelCall.abegin(self.session, self._prompt(), _SOURCE))
+        return self._apply(await ModelCall.abegin(self.session, self._prompt()))
 
     def send(self) -> Any:
         return self._method(self._model, self._messages, **self._options)

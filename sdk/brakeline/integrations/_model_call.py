@@ -1,7 +1,7 @@
 """A model call from its estimate to its record, as every adapter makes it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from brakeline._context import current_session
+from brakeline._context import current_session, current_step
 from brakeline._messages import CallOptions, Outcome, failure
 from brakeline.errors import Stopped
 from brakeline.integrations._tokens import as_json, tokens_in_json, tokens_in_pieces
@@ -31,38 +31,43 @@ _unread_hints: WeakKeyDictionary[Session, list[str]] = WeakKeyDictionary()
 
 @dataclass(kw_only=True)
 class Prompt:
-    """A request as an adapter sees it. `continues` means that the provider holds earlier parts of the conversation."""
+    """A request as an adapter sees it. `continues` means that the provider holds earlier parts of the conversation.
+
+    `content` is called only when needed: of several guards around one call, the outermost alone reads the prompt.
+    `raw` is the same as JSON, where the adapter has that already.
+    """
 
     model: str
     provider: str | None
-    content: Any
-    encoded: bytes = b""
+    content: Callable[[], Any]
+    raw: bytes = b""
     max_output_tokens: int | None = None
     can_clamp: bool = True
     can_hint: bool = True
     continues: bool = False
     service_tier: str | None = None
 
-    def __post_init__(self) -> None:
-        self.encoded = self.encoded or as_json(self.content)
-        self.tokens = tokens_in_json(self.encoded)
-
-    def options(self, session: Session, source: str) -> CallOptions:
-        limit = self.max_output_tokens
-        estimate = Estimate(
+    def options(self, session: Session) -> CallOptions:
+        # A source of its own lets this guard take over the step of any other that surrounds the call.
+        options: CallOptions = {"provider": self.provider, "source": f"model {id(self)}"}
+        outer = current_step()
+        if outer and outer.kind == "llm" and outer.session is session and not outer.settled:
+            return options
+        encoded, limit = self.encoded(), self.max_output_tokens
+        tokens = tokens_in_json(encoded)
+        options["estimate"] = Estimate(
             # With no figure, the console assumes the size of the session's last prompt.
-            input_tokens=None if self.continues and self.tokens < _SHORT_PROMPT_TOKENS else self.tokens,
+            input_tokens=None if self.continues and tokens < _SHORT_PROMPT_TOKENS else tokens,
             max_output_tokens=min(limit, MAX_CALL_TOKENS) if isinstance(limit, int) and limit >= 0 else None,
             can_clamp=self.can_clamp,
             service_tier=self.service_tier,
         )
-        return {
-            "args": self.content if session.client.send_prompts else None,
-            "digest": sha256(self.encoded).hexdigest()[:32],
-            "provider": self.provider,
-            "estimate": estimate,
-            "source": source,
-        }
+        options["digest"] = sha256(encoded).hexdigest()[:32]
+        options["args"] = self.content() if session.client.send_prompts else None
+        return options
+
+    def encoded(self) -> bytes:
+        return self.raw or as_json(self.content())
 
 
 class ModelCall:
@@ -72,19 +77,19 @@ class ModelCall:
         self.step = step
         self.pieces: list[str] = []
         self.usage: Usage | None = None
-        self._input_tokens = prompt.tokens
+        self._prompt = prompt
         self._hints = list(dict.fromkeys([*_unread_hints.pop(step.session, ()), *filter(None, [step.hint])]))
         if not prompt.can_hint:
             self._keep_hints()
         self.hint = f"[Brakeline] {' '.join(self._hints)}" if self._hints else None
 
     @classmethod
-    def begin(cls, session: Session, prompt: Prompt, source: str) -> Self:
-        return cls(session.begin("llm", prompt.model, **prompt.options(session, source)), prompt)
+    def begin(cls, session: Session, prompt: Prompt) -> Self:
+        return cls(session.begin("llm", prompt.model, **prompt.options(session)), prompt)
 
     @classmethod
-    async def abegin(cls, session: Session, prompt: Prompt, source: str) -> Self:
-        return cls(await session.abegin("llm", prompt.model, **prompt.options(session, source)), prompt)
+    async def abegin(cls, session: Session, prompt: Prompt) -> Self:
+        return cls(await session.abegin("llm", prompt.model, **prompt.options(session)), prompt)
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -142,7 +147,7 @@ class ModelCall:
         known = self.usage or Usage()
         usage = replace(
             known,
-            input_tokens=known.input_tokens or self._input_tokens,
+            input_tokens=known.input_tokens or tokens_in_json(self._prompt.encoded()),
             output_tokens=max(known.output_tokens, known.reasoning_tokens + tokens_in_pieces(self.pieces)),
         )
         self._record(result, usage=usage, estimated=True, error=error)
@@ -180,3 +185,8 @@ def _warn_unguarded(what: str) -> None:
 def closing_text(answer: Any, stopped: Stopped) -> str:
     """A fallback that only acts, such as one that opens a ticket, leaves the words to the policy."""
     return stopped.closing_message if answer is None else str(answer)
+
+
+def summary(stopped: Stopped) -> dict[str, Any]:
+    """The metadata of a closing message, by which an application can tell it from a model's."""
+    return {"brakeline": {"layer": stopped.layer, "rule": stopped.rule}}

@@ -1,9 +1,9 @@
 """Guesses token counts from sizes. A tokenizer would cost milliseconds, and fit only one provider."""
 
-import json
 import re
-from base64 import b64encode
 from typing import Any
+
+import msgspec
 
 from brakeline._plain import plain
 
@@ -11,19 +11,24 @@ BYTES_PER_TOKEN = 4
 # An image, a file or sealed reasoning costs far fewer tokens than its base64 suggests.
 TOKENS_PER_ATTACHMENT = 1500
 
+_STRIDE = 3000
+_BASE64 = rb"[A-Za-z0-9+/_=-]"
+_STRIDE_OF_BASE64 = re.compile(_BASE64 + b"{%d}" % _STRIDE)
 # One pattern each, because a literal start is found many times faster than an alternation.
 _ATTACHMENTS = [
-    re.compile(start + rb"[A-Za-z0-9+/_=-]{6000,}")
-    for start in (rb";base64,", rb'data": ?"', rb'ignature": ?"', rb'ypted_content": ?"')
+    re.compile(start + _BASE64 + b"{%d,}" % (2 * _STRIDE))
+    for start in (rb";base64,", rb'data": ?"', rb'base64": ?"', rb'ignature": ?"', rb'ypted_content": ?"')
 ]
 
 
 def tokens_in_json(content: bytes) -> int:
     size, attachments = len(content) - 3 * content.count(b"\\u"), 0
-    for pattern in _ATTACHMENTS:
-        for match in pattern.finditer(content):
-            size -= match.end() - match.start()
-            attachments += 1
+    # An attachment covers a whole stride, so a prompt with none is cleared by looking at a few of its bytes.
+    if any(_STRIDE_OF_BASE64.match(content, start) for start in range(0, len(content), _STRIDE)):
+        for pattern in _ATTACHMENTS:
+            for match in pattern.finditer(content):
+                size -= match.end() - match.start()
+                attachments += 1
     return size // BYTES_PER_TOKEN + attachments * TOKENS_PER_ATTACHMENT
 
 
@@ -33,8 +38,13 @@ def tokens_in_pieces(pieces: list[str]) -> int:
 
 
 def as_json(prompt: Any) -> bytes:
-    return json.dumps(prompt, default=_jsonable, skipkeys=True, separators=(",", ":")).encode()
+    """What JSON cannot hold, such as a cycle or half a surrogate pair, is the framework's to accept or refuse."""
+    try:
+        return msgspec.json.encode(prompt, enc_hook=_builtin)
+    except (TypeError, ValueError, RecursionError):
+        return repr(prompt).encode()
 
 
-def _jsonable(value: Any) -> Any:
-    return f";base64,{b64encode(value).decode()}" if isinstance(value, bytes) else plain(value)
+def _builtin(value: Any) -> Any:
+    content = plain(value)
+    return str.__str__(content) if isinstance(content, str) else content

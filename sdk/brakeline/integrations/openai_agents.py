@@ -28,7 +28,6 @@ from brakeline.wire import Usage
 # Imported by name because, to a type checker in Brakeline's repository, `agents` is the server's package.
 agents: Any = import_module("agents")
 
-_SOURCE = "openai-agents"
 _MARK = "_brakeline_guarded"
 _REQUEST = signature(partial(agents.Model.get_response, None))
 # The SDK's own placeholder, which it leaves out when it sends an item back to the provider.
@@ -206,11 +205,11 @@ async def _begin(session: Session, model: Any, request: dict[str, Any]) -> Model
     prompt = Prompt(
         model=str(getattr(model, "model", None) or type(model).__name__),
         provider=None,
-        content={"instructions": request["system_instructions"], "input": given, "tools": tools},
+        content=lambda: {"instructions": request["system_instructions"], "input": given, "tools": tools},
         max_output_tokens=settings.max_tokens,
         continues=bool(request.get("previous_response_id") or request.get("conversation_id")),
     )
-    call = await ModelCall.abegin(session, prompt, _SOURCE)
+    call = await ModelCall.abegin(session, prompt)
     if call.hint:
         items = [{"role": "user", "content": given}] if isinstance(given, str) else given
         request["input"] = [*items, {"role": "user", "content": call.hint}]

@@ -11,7 +11,6 @@ from brakeline.integrations._model_call import ModelCall, session_for
 from brakeline.integrations._send import intercept
 from brakeline.integrations._streams import tapped
 
-_SOURCE = "provider"
 # Where the frameworks' model classes keep their provider's client.
 _CLIENT_ATTRIBUTES = ("root_client", "root_async_client", "client", "_client", "_async_client")
 
@@ -67,7 +66,7 @@ def _send(send: Callable[..., Any], request: Any, **options: Any) -> Any:
     if exchange is None or (session := session_for(exchange.prompt.model)) is None:
         return send(request, **options)
     with exchange.unretried():
-        call = ModelCall.begin(session, exchange.prompt, _SOURCE)
+        call = ModelCall.begin(session, exchange.prompt)
     with call.sending():
         outgoing = exchange.amended(call)
         while outgoing:
@@ -86,7 +85,7 @@ async def _asend(send: Callable[..., Awaitable[Any]], request: Any, **options: A
     if exchange is None or (session := session_for(exchange.prompt.model)) is None:
         return await send(request, **options)
     with exchange.unretried():
-        call = await ModelCall.abegin(session, exchange.prompt, _SOURCE)
+        call = await ModelCall.abegin(session, exchange.prompt)
     with call.sending():
         outgoing = exchange.amended(call)
         while outgoing:

@@ -22,15 +22,13 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from brakeline.errors import Refused, Stopped, find_stop
-from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, session_for
+from brakeline.errors import Refused, find_stop
+from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, session_for, summary
 from brakeline.integrations._tool_call import ToolCall, shown
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.session import Session
 from brakeline.step import Step
 from brakeline.wire import Usage
-
-_SOURCE = "pydantic-ai"
 
 
 @dataclass
@@ -120,14 +118,14 @@ class _GuardedModel(WrapperModel):
         prompt = Prompt(
             model=models[0].model_name,
             provider=models[0].system,
-            content={
+            content=lambda: {
                 "instructions": getattr(messages[-1], "instructions", None),
                 "messages": [[_content(part) for part in message.parts] for message in messages],
                 "tools": [[tool.name, tool.description, tool.parameters_json_schema] for tool in tools],
             },
             max_output_tokens=(settings or {}).get("max_tokens") or (self.settings or {}).get("max_tokens"),
         )
-        return await ModelCall.abegin(session, prompt, _SOURCE)
+        return await ModelCall.abegin(session, prompt)
 
     async def _closing(
         self, session: Session, error: Exception, messages: list[ModelMessage], parameters: ModelRequestParameters
@@ -137,11 +135,7 @@ class _GuardedModel(WrapperModel):
         if parameters.output_object or not parameters.allow_text_output or _closing_was_rejected(messages):
             raise stopped
         text = closing_text(await session.aanswer(stopped), stopped)
-        return ModelResponse([TextPart(text)], metadata={"brakeline": _summary(stopped)}, finish_reason="stop")
-
-
-def _summary(stopped: Stopped) -> dict[str, str | None]:
-    return {"layer": stopped.layer, "rule": stopped.rule}
+        return ModelResponse([TextPart(text)], metadata=summary(stopped), finish_reason="stop")
 
 
 def _closing_was_rejected(messages: list[ModelMessage]) -> bool:
