@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+from django.db.models import Sum
 
 from ledger import clock, locks
 from ledger.budgets import Budget
@@ -114,6 +116,17 @@ class Books:
             if budget := self._by_key.get(key):
                 budget.spent += spent
                 budget.held += held
+
+    def spent_ever(self) -> int:
+        """By all tenants, with what is posted here. The first call reads every counter, so keep it for rare cases."""
+        posted = sum(change[0] for (_, account), change in self._changes.items() if account == Counter.INSTALLATION)
+        # Each amount is in a day's counter and in a month's.
+        return (self._stored_ever + posted) // 2
+
+    @cached_property
+    def _stored_ever(self) -> int:
+        counters = Counter.objects.filter(account=Counter.INSTALLATION)
+        return int(counters.aggregate(nanos=Sum("spent_nanos", default=0))["nanos"])
 
     def flush(self) -> None:
         self.rollups.flush()

@@ -89,4 +89,6 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _parameters(endpoint: Endpoint) -> dict[str, Any]:
     in_path = [{"name": name, "in": "path", "required": True, "schema": _ID} for name in endpoint.pattern.groupindex]
-    return {"parameters": in_path + [{"name": name, "in": "query", "schema": _ID} for name in endpoint.query_names]}
+    # An empty value in a query counts as left out.
+    in_query = [{"name": name, "in": "query", "schema": _ID | {"minLength": 0}} for name in endpoint.query_names]
+    return {"parameters": in_path + in_query}

@@ -14,6 +14,11 @@ from brakeline.wire import Kind
 from ledger import clock
 from ledger.bulk import MAX_SUM
 from ledger.errors import Refused
+from ledger.money import NANOS_PER_USD
+
+# Records are booked beyond any cap, and 100,000 of the dearest would overflow the sums of every report.
+_DEAR_CALL_NANOS = 100 * NANOS_PER_USD
+_IMPLAUSIBLE_NANOS = 500_000_000 * NANOS_PER_USD
 
 
 def apply_record(desk: Desk, journal: Journal, calls: Calls, lineage: list[Session], report: Report) -> None:
@@ -95,6 +100,8 @@ def _checked_bill(desk: Desk, lineage: list[Session], step: Step, report: Report
     bill = bill_for(desk.config.prices, lineage[0], step, report)
     if bill.nanos > MAX_CALL_NANOS:
         raise Refused(f"This usage would cost over {MAX_CALL_USD:,} dollars, the most for one call", "usage")
+    if bill.nanos > _DEAR_CALL_NANOS and desk.books.spent_ever() > _IMPLAUSIBLE_NANOS:
+        raise Refused("Over $500,000,000 is booked in all, so no more calls of over $100 are taken", "cost_usd")
     if lineage[-1].spent_nanos + bill.nanos > MAX_SUM:
         raise Refused("The session's spend is too large to add to", "cost_usd")
     return bill

@@ -3,8 +3,8 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from agents import keys
-from agents.gate.intake import MAX_CALL_USD
 from agents.finance import checking
+from agents.gate.intake import MAX_CALL_USD
 from ledger import clock
 from ledger.spend import summaries
 from tests.gate.harness import Harness
@@ -28,11 +28,12 @@ def test_no_negative_huge_or_non_finite_amount_is_taken(server, tenant):
     held = CALL | {"id": "held", "estimate": {"cost_usd": "0.50"}}
     server.step(tenant, "chat", record=[CALL | {"id": "a", "cost_usd": "1"}], check=held)
     before = server.session(tenant, "chat")
+    headers = {"Authorization": f"Bearer {server.agent_key}"}
     for amount in (*WRONG, *map(Raw, WRONG)):
-        for fields in places(amount):
-            body = encode({"tenant": tenant, "session": "chat"} | fields)
-            headers = {"Authorization": f"Bearer {server.agent_key}"}
-            assert server.http.post("/api/v1/steps", content=body, headers=headers).status_code == 400, body
+        body = encode([{"tenant": tenant, "session": "chat"} | fields for fields in places(amount)])
+        answer = server.http.post("/api/v1/steps", content=body, headers=headers).json()
+        # A bare NaN is not JSON, so then the whole body is refused.
+        assert {each.get("status") for each in (answer if isinstance(answer, list) else [answer])} == {400}, body
     assert server.session(tenant, "chat") == before
     assert (before["spent_usd"], before["held_usd"]) == ("1.00", "0.50")
 
@@ -55,10 +56,11 @@ def test_a_flood_of_the_dearest_records_overflows_no_sum(db, client, client_as, 
         gate.now_ms -= number % 2 * 24 * clock.HOUR_MS
         gate.send(f"s{number}", tenant=f"t{number % 3}", record=records)
     assert gate.report("0.25", "honest", tenant="t0").state == "running"
+    assert gate.report("101", "dear").field == "record[0].cost_usd"
     summaries.fold()
     headers = {"Authorization": f"Bearer {keys.create_key('admin')}"}
     for path in ("/metrics", "/api/v1/spend", "/api/v1/tenants/t0"):
         assert client.get(path, headers=headers).status_code == 200, path
     for path in ("/", "/spend/"):
         assert client_as().get(path).status_code == 200, path
-    assert not checking.check().problems
+    assert not checking.check().faults

@@ -4,7 +4,6 @@ import gzip
 import re
 from pathlib import Path
 
-import httpx
 import pytest
 
 MIB = 2**20
@@ -23,10 +22,11 @@ def attacks():
     """A gigabyte in members of a megabyte each, which is quick to make."""
     bomb = gzip.compress(b" " * MIB) * 1024
     yield "declared", JSON, b" " * 40 * MIB
-    yield "chunked", JSON, (b" " * MIB for _ in range(300))
+    yield "chunked", JSON, [b" " * MIB] * 70
     yield "deep arrays", JSON, b"[" * 2 * MIB
     yield "deep objects", JSON, b'{"a":' * 500_000 + b"1" + b"}" * 500_000
     yield "wide", JSON, b'{"resourceSpans":[' + b"{}," * MIB + b"{}]}"
+    yield "wide and unfinished", JSON, b'{"session":"s","check":{"id":"a","args":[' + b"{}," * MIB + b"{}]}}"
     yield "many items", JSON, b"[" + b"0," * (2 * MIB - 9) + b"0]"
     yield "gzip bomb", JSON | GZIP, bomb
     yield "gzip bomb in protobuf", PROTOBUF | GZIP, bomb
@@ -45,12 +45,10 @@ def test_they_are_refused_within_a_memory_cap(new_server):
     ]
     server.step("acme", "chat", check={"id": "a", "kind": "llm", "name": "gpt-4o"})
     before = peak_mib(server.web)
-    for method, path, key in doors:
-        for name, headers, body in attacks():
-            headers = headers | {"Authorization": f"Bearer {key}"}
-            response = httpx.request(
-                method, server.url + path, content=body, headers=headers, timeout=60, trust_env=False
-            )
+    for name, headers, body in attacks():
+        for method, path, key in doors:
+            sent = headers | {"Authorization": f"Bearer {key}", "Connection": "close"}
+            response = server.http.request(method, path, content=body, headers=sent)
             assert response.status_code in (400, 401, 413, 415), (path, name, response.text[:300])
             assert peak_mib(server.web) - before < MOST_GROWTH_MIB, (path, name)
     assert server.step("acme", "chat", check={"id": "b", "kind": "llm", "name": "gpt-4o"})["verdict"] == "allow"

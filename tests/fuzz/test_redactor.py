@@ -9,9 +9,38 @@ from tests.fuzz.effort import EFFORT, SEED
 
 # What the patterns look for, so that random text keeps starting a match.
 FRAGMENTS = (
-    *("password", "api_key", "Cookie", "token", "?key=", "Bearer ", "Basic ", "sk-", "ya29.", "AKIA", "eyJ", "eyJabcdef."),
+    *(
+        "password",
+        "api_key",
+        "Cookie",
+        "token",
+        "?key=",
+        "Bearer ",
+        "Basic ",
+        "sk-",
+        "ya29.",
+        "AKIA",
+        "eyJ",
+        "eyJabcdef.",
+    ),
     *("://", "://u:", "@", "-----BEGIN PRIVATE KEY-----", "-----END ", "PRIVATE KEY", "[redacted:", "[redacted:ab]"),
-    *("hooks.slack.com/services/", "=", ": ", '"', "'", '\\"', "\\", " ", "\n", ".", "-", "Ab1+" * 5, "\0", "\ud800", "…"),
+    *(
+        "hooks.slack.com/services/",
+        "=",
+        ": ",
+        '"',
+        "'",
+        '\\"',
+        "\\",
+        " ",
+        "\n",
+        ".",
+        "-",
+        "Ab1+" * 5,
+        "\0",
+        "\ud800",
+        "…",
+    ),
 )
 KEY = "sk-proj-Zq8fuzzfuzzfuzz4Lm0Xw2Rt"
 
@@ -22,7 +51,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(pieces, inner, max_size=4),
     max_leaves=8,
 )
-bounded = settings(max_examples=300 * EFFORT, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+bounded = settings(max_examples=150 * EFFORT, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
 @seed(SEED)

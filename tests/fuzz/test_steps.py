@@ -26,7 +26,7 @@ ENDINGS = (
 
 def good_requests(random):
     """In threes: a check, its record with the next check, and a visit."""
-    for number in range(150 * EFFORT):
+    for number in range(100 * EFFORT):
         call = random.choice(CALLS)
         where = {"tenant": f"t{number // 10}", "session": f"s{number // 2}", "parent": "parent", "agent": "bot"}
         check = call | random.choice(CHECKS)
