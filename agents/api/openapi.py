@@ -25,7 +25,12 @@ _ERRORS = {
     429: "The key is over the rate limit set with PUT /api/v1/keys/{prefix}/limit",
     503: "The server is busy or its database unavailable",
 }
-_RETRY_AFTER = {"headers": {"Retry-After": {"description": "Seconds to wait", "schema": {"type": "integer"}}}}
+_RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait", "schema": {"type": "integer"}}}
+_RATE_LIMIT = {
+    "RateLimit": {"description": "The nearest quota: `r` requests are left for `t` seconds", "schema": {"type": "string"}},
+    "RateLimit-Policy": {"description": "Each quota: `q` requests in `w` seconds", "schema": {"type": "string"}},
+}
+_HEADERS = {429: {"headers": _RETRY_AFTER | _RATE_LIMIT}, 503: {"headers": _RETRY_AFTER}}
 
 
 @require_safe
@@ -46,7 +51,7 @@ def _document() -> bytes:
     def operation(name: str, about: str, body: dict[str, Any] | None, reply: dict[str, Any] | None) -> dict[str, Any]:
         problem = {"application/problem+json": {"schema": schema(wire.Problem)}}
         responses = {
-            str(status): {"description": text, "content": problem} | (_RETRY_AFTER if status in (429, 503) else {})
+            str(status): {"description": text, "content": problem} | _HEADERS.get(status, {})
             for status, text in _ERRORS.items()
         }
         done = {"200": {"description": "Done", "content": _json(reply)}} if reply else {"204": {"description": "Done"}}

@@ -14,6 +14,7 @@ from agents.gate.queue import gate
 from agents.models import ApiKey, KeyRole
 from agents.watch.meter import meter
 from brakeline import wire
+from brakeline.serving.headers import rate_limit_headers
 from ledger.errors import Refused
 
 MAX_RECORDS = 10_000
@@ -61,8 +62,8 @@ async def application(scope: Mapping[str, Any], receive: Receive, send: Send) ->
 
 
 def problem_headers(answer: wire.Problem) -> dict[str, str]:
-    if answer.retry_after_s:
-        return {"Retry-After": str(answer.retry_after_s)}
+    if isinstance(answer, wire.RateProblem):
+        return {"Retry-After": str(answer.retry_after_s), **rate_limit_headers(answer.quotas)}
     return PROBLEM_HEADERS.get(answer.status, {})
 
 

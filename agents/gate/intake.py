@@ -95,12 +95,13 @@ UNKNOWN = Content()
 
 
 def problem(error: Refused) -> wire.Problem:
+    if isinstance(error, OverLimit):
+        return error.problem
     return wire.Problem(
         title=HTTPStatus(error.status).phrase,
         status=error.status,
         detail=error.detail,
         field=error.field,
-        retry_after_s=error.retry_after_s if isinstance(error, OverLimit) else None,
     )
 
 

@@ -12,16 +12,22 @@ from agents.models import ApiKey
 from agents.rules.traffic import buckets, serving
 from agents.rules.traffic.buckets import Draw
 from agents.rules.traffic.limits import Rate, heavy_endpoints
-from brakeline.wire import Pass, Visit
+from brakeline.wire import Pass, RateProblem, Visit
 from ledger import clock
 from ledger.errors import Refused
 from ledger.models import Tenant
 
 
 class OverLimit(Refused):
-    def __init__(self, detail: str, retry_after_s: int | None) -> None:
-        super().__init__(detail, status=429)
-        self.retry_after_s = retry_after_s
+    def __init__(self, answer: Pass) -> None:
+        super().__init__(answer.message or "", status=429)
+        self.problem = RateProblem(
+            title="Too Many Requests",
+            status=429,
+            detail=self.detail,
+            retry_after_s=answer.retry_after_s,
+            quotas=answer.quotas,
+        )
 
 
 def load(meters: Meters, visits: Iterable[tuple[int, Visit]]) -> None:
@@ -62,7 +68,7 @@ def admit_key(meters: Meters, key: ApiKey, rate: Rate, now_ms: int) -> None:
     answer = serving.admit([Draw(traffic.bucket, rate.per_minute, rate.per_day, today, "key", "for this key")], now_ms)
     if not answer.allowed:
         traffic.figures_on(today.day).refused += 1
-        raise OverLimit(answer.message or "", answer.retry_after_s)
+        raise OverLimit(answer)
 
 
 def limit_key(config: Config, key: ApiKey) -> None:

@@ -19,6 +19,8 @@ M = TypeVar("M", Estimate, Record)
 log = logging.getLogger("brakeline")
 
 _KINDS, _ROLES = get_args(Kind), get_args(Role)
+# The libraries' names for a connection that could not be made. A slow answer may be the request's own fault.
+_UNREACHABLE = ("ConnectError", "ConnectTimeout", "ConnectionError")
 _STATUS_READERS = tuple(map(attrgetter, ("status_code", "response.status_code", "status")))
 _TOTALS = (
     ("cache_write_tokens", ("cache_write_1h_tokens",)),
@@ -120,7 +122,7 @@ def failure(error: BaseException) -> Outcome:
         with suppress(Exception):
             if isinstance(status := read(error), int) and 400 <= status <= 599:
                 return {"error": True, "status": int(status)}
-    return {"error": True}
+    return {"error": True, "unreachable": any(kind.__name__ in _UNREACHABLE for kind in type(error).__mro__)}
 
 
 def _include_parts(usage: Usage) -> None:

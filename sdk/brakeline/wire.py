@@ -195,6 +195,12 @@ class Quota(Struct):
     resets_s: int
 
 
+class RateProblem(Problem, kw_only=True):
+    """The problem of a key that is over its rate limit."""
+
+    quotas: list[Quota]
+
+
 class Pass(Struct, kw_only=True):
     """The answer to a visit. `message` tells a refused caller what was exceeded and when to come back."""
 

@@ -1,8 +1,7 @@
 """One request and its retries, whichever library sends it. Each attempt is a step of its own."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 from time import sleep
@@ -23,8 +22,6 @@ log = logging.getLogger("brakeline")
 
 SESSION_HEADER = "X-Brakeline-Session"
 _DEFAULT_PORTS = (None, 80, 443)
-# The libraries' names for a connection that could not be made. A slow answer may be the request's own fault.
-_UNREACHABLE = ("ConnectError", "ConnectTimeout", "ConnectionError")
 _MAX_HINT_CHARS = 600
 
 
@@ -68,7 +65,7 @@ class Exchange:
 
     def run(self, send: Callable[[], Any]) -> Any:
         while True:
-            with self._session.begin("http", self._host, **self._options) as step, _noting_unreachable(step):
+            with self._session.begin("http", self._host, **self._options) as step:
                 response = send()
                 pause_s = self._settle(step, response)
             if response.status_code == 429:
@@ -82,7 +79,7 @@ class Exchange:
         import asyncio
 
         while True:
-            with await self._session.abegin("http", self._host, **self._options) as step, _noting_unreachable(step):
+            with await self._session.abegin("http", self._host, **self._options) as step:
                 response = await send()
                 pause_s = self._settle(step, response)
             if response.status_code == 429:
@@ -109,16 +106,6 @@ class Exchange:
         if hint and outer and len(outer.hint or "") < _MAX_HINT_CHARS and hint not in (outer.hint or ""):
             outer.hint = f"{outer.hint or ''} {hint}".lstrip()
         return response
-
-
-@contextmanager
-def _noting_unreachable(step: Step) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if any(kind.__name__ in _UNREACHABLE for kind in type(error).__mro__):
-            step.record(error, error=True, unreachable=True)
-        raise
 
 
 @cache

@@ -16,6 +16,7 @@ from brakeline._messages import identifier
 from brakeline.client import DEFAULT_URL
 from brakeline.errors import ConfigurationError
 from brakeline.scrub import clean_text, digest, storable
+from brakeline.serving.headers import rate_limit_headers
 from brakeline.transport import HttpTransport, Unreachable
 from brakeline.wire import MAX_ID_LENGTH, MAX_PATH_LENGTH, Pass, Problem, Visit
 
@@ -162,16 +163,7 @@ def _harmless(name: str) -> str:
 
 
 def _answer(verdict: Pass) -> Answer:
-    headers = []
-    if quotas := verdict.quotas:
-        nearest = min(quotas, key=lambda each: (each.name != verdict.rule, each.remaining))
-        headers = [
-            ("RateLimit-Policy", ", ".join(f'"{each.name}";q={each.limit};w={each.window_s}' for each in quotas)),
-            ("RateLimit", f'"{nearest.name}";r={nearest.remaining};t={nearest.resets_s}'),
-            ("X-RateLimit-Limit", str(nearest.limit)),
-            ("X-RateLimit-Remaining", str(nearest.remaining)),
-            ("X-RateLimit-Reset", str(nearest.resets_s)),
-        ]
+    headers = list(rate_limit_headers(verdict.quotas).items())
     if verdict.allowed:
         return Answer(headers)
     wait_s = verdict.retry_after_s
