@@ -89,7 +89,18 @@ def _about(user: Visitor, query: QueryDict) -> dict[str, Any]:
     session = _watched(user, query)
     family = list(_family(session)) if session.parent_id or session.height else []
     labels = [f"{key}={value}" for key, value in session.label_map.items()]
-    return {"session": session, "labels": labels, "family": family, "family_cut": len(family) > FAMILY_SHOWN}
+    latest = Step.objects.filter(session=session, seq=session.last_seq).values_list("trace_id", flat=True)
+    return {
+        "session": session,
+        "labels": labels,
+        "family": family,
+        "family_cut": len(family) > FAMILY_SHOWN,
+        "trace_url": settings.TRACE_URL and _trace_url(latest.first()),
+    }
+
+
+def _trace_url(trace_id: str | None) -> str | None:
+    return trace_id and settings.TRACE_URL.replace("{trace_id}", quote(trace_id, safe=""))
 
 
 def _family(session: Session) -> Iterator[tuple[range, Session]]:
@@ -169,6 +180,6 @@ def step(request: HttpRequest, pk: int, seq: int) -> HttpResponse:
         "used": timeline.calls_used(session, seq),
         "args": _indented(found.args),
         "result": _indented(found.result),
-        "trace_url": found.trace_id and settings.TRACE_URL.replace("{trace_id}", quote(found.trace_id, safe="")),
+        "trace_url": _trace_url(found.trace_id),
     }
     return render(request, "fleet/step_dialog.html" if "HX-Request" in request.headers else "fleet/step.html", context)
