@@ -68,7 +68,7 @@ def test_caps_are_edited_and_raised_in_place(embedded_server, open_page, tenant)
     page.get_by_label("Monthly cap").fill("$1,200")
     page.locator("#dialog").get_by_label("Daily cap").fill(" 19.5 ")
     save(page, "Saved the caps")
-    row = page.get_by_role("row", name=tenant)
+    row = page.locator("#tenants").get_by_role("row", name=tenant)
     for text in ("of $19.50", "of $1,200.00", "At its cap"):
         expect(row).to_contain_text(text)
 
