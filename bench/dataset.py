@@ -32,12 +32,14 @@ from ledger.bulk import Table
 from ledger.models import Counter, Tenant
 from ledger.money import NANOS_PER_USD
 from ledger.rollups import Amounts, Rollups, Slot
+from ledger.spend import summaries
 
 LONG_RUN = "long-run"
 LONG_RUN_STEPS = 47_000
 DAYS = 30
 STEP_GAP_MS = 1000
 LIVE_SHARE = 1 / 25
+FOLD_BATCH = 30_000
 
 _sessions, _steps = Table(Session), Table(Step)
 
@@ -213,6 +215,8 @@ def generate(steps: int, tenants: int = 20, live: int | None = None, long_run: i
         for s in Session.objects.filter(state="stopped")
     )
     books.flush()
+    while summaries.fold(FOLD_BATCH):
+        pass
     installation.touch()
 
 
