@@ -13,12 +13,11 @@ from django.views.decorators.http import require_POST, require_safe
 from console.accounts.access import Can, requires, tenant_ids
 from console.finance.charts import BASES
 from console.finance.common import actor, chosen, search_text, visible_tenant
-from console.finance.templatetags.finance import to_cents
 from console.ui.responses import done
 from console.ui.words import counted
 from ledger import clock
 from ledger.errors import Refused
-from ledger.money import to_usd
+from ledger.money import to_cents, to_usd
 from ledger.rollups import summed
 from ledger.sheets.writing import Number, csv_stream, xlsx_stream
 from ledger.spend import exports

@@ -100,6 +100,13 @@ def test_page_api_statement_and_exports_agree_on_a_year_across_time_zones(office
             assert exported(client, f"/statements/{month}/{pk}/export/?") == {stated[tenant]}
 
 
+def test_half_a_cent_is_rounded_the_same_way_on_every_page(office, client_as):
+    office.pay("12.125")
+    client, pk = client_as(), office.tenant().pk
+    assert shown(client.get(f"/spend/tenants/{pk}/"), "spent") == Decimal("12.13")
+    assert shown(client.get(f"/statements/2027-01/{pk}/"), "total") == Decimal("12.13")
+
+
 def test_amsterdam_has_one_day_of_25_hours(office, client_as):
     office.caps("100", timezone="Europe/Amsterdam")
     for hour in range(-1, 26):

@@ -1,16 +1,13 @@
 """`{% load finance %}`: amounts and ranges as the finance pages write them."""
 
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 
 from django import template
 
+from ledger.money import to_cents
 from ledger.spend.days import Days
 
 register = template.Library()
-
-
-def to_cents(nanos: int) -> Decimal:
-    return Decimal(nanos).scaleb(-9).quantize(Decimal("0.01"), ROUND_HALF_UP)
 
 
 @register.filter
