@@ -77,7 +77,7 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
         "paused": Q(state=State.PAUSED, own_state=State.PAUSED),
         "stopped": Q(state=State.STOPPED, own_state=State.STOPPED, ordered_ms__gte=now_ms - STOP_SHOWN_MS),
         "near": running & Q(pressure__gte=NEAR_LIMIT_PERCENT) & (recent | Q(height__gt=0) & busy_child),
-        "silent": running & ~recent & Q(open_calls__gt=0) & ~busy_child,
+        "silent": running & ~recent & Q(open_calls__gt=0, observed=False) & ~busy_child,
     }
     rank = Case(*(When(tests[key], then=Value(rank)) for key, rank in RANKS.items()))
     return sessions.annotate(burn=burn(now_ms)).annotate(rank=rank)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from channels.layers import get_channel_layer
@@ -26,6 +27,7 @@ IDLE_SHARE = 0.5
 BUSY_SHARE = 0.06
 BURST_S = 0.15
 LOAD_WINDOW_S = 0.5
+PROMPT_S = 0.1
 RETRY_S = 5
 
 logger = logging.getLogger(__name__)
@@ -44,8 +46,16 @@ class Topic:
         self.changed = False
 
     @property
+    def _period_s(self) -> float:
+        return self.region.gap_s if self.changed else self.region.idle_s
+
+    @property
     def due_at(self) -> float:
-        return self.rendered_at + (self.region.gap_s if self.changed else self.region.idle_s)
+        return self.rendered_at + self._period_s
+
+    def urgency(self, now: float) -> float:
+        """When time is short, it goes first to what many watch and what is meant to be prompt. Nothing starves."""
+        return (now - self.rendered_at) / max(self._period_s, PROMPT_S) * len(self.viewers)
 
     def concerns(self, session_ids: set[str], tenant_ids: list[int]) -> bool:
         if self.session_id:
@@ -149,13 +159,15 @@ class Hub:
         allowance, loop = Allowance(), asyncio.get_running_loop()
         while True:
             self._wake.clear()
-            topic = min(self._topics.values(), key=lambda each: each.due_at)
-            if (wait_s := topic.due_at - time.monotonic()) > 0:
+            now = time.monotonic()
+            due = [each for each in self._topics.values() if each.due_at <= now]
+            if not due:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(wait_s):
+                    async with asyncio.timeout(min(each.due_at for each in self._topics.values()) - now):
                         await self._wake.wait()
                 continue
-            topic.changed, topic.rendered_at = False, time.monotonic()
+            topic = max(due, key=partial(Topic.urgency, now=now))
+            topic.changed, topic.rendered_at = False, now
             message, cpu_s = await loop.run_in_executor(self._thread, topic.render)
             if message != topic.message:
                 topic.message = message

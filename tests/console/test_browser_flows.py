@@ -210,3 +210,29 @@ def test_a_viewer_sees_the_controls_but_cannot_use_them_and_keeps_a_chosen_theme
     press(page, "Switch between light and dark")
     page.reload()
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_on_a_phone_the_runaway_is_on_the_first_screen_and_two_taps_kill_it(embedded_server, agent, open_page):
+    agent.search_in_vain("support-chat-0081")
+    agent.call("healthy")
+    page = open_page(embedded_server, tenants=[agent.tenant], viewport={"width": 375, "height": 667}, has_touch=True)
+    runaway = row(page, "support-chat-0081")
+    assert runaway.get_by_role("link").evaluate("name => name.scrollWidth <= name.clientWidth")
+    expect(runaway).to_be_in_viewport(ratio=0.99)
+    runaway.get_by_role("button", name="Kill").tap()
+    page.locator("#dialog").get_by_role("button", name="Kill").tap()
+    expect(runaway).to_contain_text("Killed")
+    assert agent.check("support-chat-0081")["verdict"] == "stop"
+
+
+def test_the_fleets_heatmap_leads_to_sessions_whose_order_is_kept_in_the_address(embedded_server, agent, open_page):
+    for session, usd in (("dear", "0.30"), ("cheap", "0.10")):
+        agent.call(session, "gpt-4o", "llm", record={"cost_usd": usd})
+    page = connected(open_page(embedded_server, "/repeats/", tenants=[agent.tenant]))
+    agent.search_in_vain("stuck")
+    page.get_by_role("link", name=re.compile("^search_kb: .* without progress")).last.click()
+    expect(listed(page).first).to_have_text("stuck")
+    page.get_by_role("link", name="Clear").click()
+    page.locator("thead").get_by_role("link", name="Spent").click()
+    page.wait_for_url("**/?sort=-spent")
+    expect(listed(page)).to_have_text(["stuck", "dear", "cheap"])
