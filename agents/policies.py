@@ -10,6 +10,7 @@ from agents.api.decoding import invalid
 from agents.desk import queue_review
 from agents.models import PolicyVersion, Session
 from agents.rules.policy import resolve
+from agents.rules.traffic.limits import host_name
 from ledger import audit, clock, installation
 from ledger.errors import Refused
 from ledger.models import Tenant
@@ -46,7 +47,7 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
     if "max_cost_usd" in document:
         document["max_cost_usd"] = to_usd(to_nanos(policy.max_cost_usd))
     if "hosts" in document:
-        document["hosts"] = {host.lower(): rule for host, rule in document["hosts"].items()}
+        document["hosts"] = {host_name(host): rule for host, rule in document["hosts"].items()}
 
     others = PolicyVersion.objects.filter(Q(tenant=None) if tenant else ~Q(tenant=None), agent=agent, current=True)
     for name, other in others.values_list("tenant__name", "document"):

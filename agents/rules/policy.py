@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from agents.rules.loops import LoopSettings
+from agents.rules.traffic.limits import host_name
 from brakeline.wire import Id, Role
 from ledger.money import to_nanos
 
@@ -90,11 +91,11 @@ class Policy(Struct, kw_only=True, forbid_unknown_fields=True):
             to_nanos(self.max_cost_usd)
         except ValueError as error:
             raise ValueError(f"{error} - at `$.max_cost_usd`") from None
-        hosts = {host.lower(): rule for host, rule in self.hosts.items()}
+        hosts = {host_name(host): rule for host, rule in self.hosts.items()}
         if len(hosts) < len(self.hosts):
-            raise ValueError("A host is listed twice, in different letter case - at `$.hosts`")
-        if address := next((host for host in hosts if "/" in host), None):
-            raise ValueError(f"Expected a host such as api.example.com, not the address {address} - at `$.hosts`")
+            raise ValueError("A host is listed twice, in two spellings - at `$.hosts`")
+        if other := next((host for host in hosts if "/" in host or "*" in host), None):
+            raise ValueError(f"Expected one host, such as api.example.com, and not {other} - at `$.hosts`")
         self.hosts = hosts
 
     def rule_for(self, kind: str, name: str) -> CallRule | None:

@@ -10,6 +10,7 @@ from django import forms
 
 from agents.policies import Document
 from agents.rules.policy import MAX_RULES, PRESETS, resolve
+from agents.rules.traffic.limits import host_name
 from agents.trials.job import MAX_SESSIONS
 from brakeline.wire import MAX_ID_LENGTH
 from console.policies.documents import flatten, nest
@@ -70,6 +71,17 @@ class PolicyForm(forms.Form):
             group = _GROUP_OF.get(name) or _GROUP_OF.get(name.partition(".")[0], "L2")
             groups.setdefault(group, []).append(Entry(self[name], origin))
         return groups
+
+    def watchers(self) -> dict[str, list[Entry]]:
+        """The alert rules' settings by rule. Each is titled "Rule: part", and here labelled with its part alone."""
+        watchers: dict[str, list[Entry]] = {}
+        for entry in self.groups().get("watch", ()):
+            rule, _, part = self._paths[entry.field.name][0].title.partition(": ")
+            entry.field.label = part.capitalize()
+            if isinstance(entry.field.field, forms.ChoiceField):
+                entry.field.help_text = entry.field.field.help_text = ""
+            watchers.setdefault(rule, []).append(entry)
+        return watchers
 
     def rules(self) -> dict[str, list[RuleRow]]:
         cells = [".".join(path) for path in rule_settings()]
@@ -164,6 +176,6 @@ class PolicyForm(forms.Form):
 def _host(typed: str) -> str:
     """People paste whole addresses."""
     try:
-        return urlsplit(typed if "://" in typed else f"//{typed}").netloc.rpartition("@")[2].lower()
+        return host_name(urlsplit(typed if "://" in typed else f"//{typed}").netloc.rpartition("@")[2])
     except ValueError:
-        return typed.lower()
+        return host_name(typed)

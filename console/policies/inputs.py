@@ -16,7 +16,8 @@ NONE = "none"
 
 class _OptionalCountField(CountField):
     def clean(self, value: Any) -> Any:
-        return NONE if str(value).strip().lower() in (NONE, "no limit", "unlimited", "off") else super().clean(value)
+        lifted = str(value or "").strip().lower() in (NONE, "no limit", "unlimited", "off")
+        return NONE if lifted else super().clean(value)
 
 
 def field_for(setting: Setting, beneath: str) -> forms.Field:

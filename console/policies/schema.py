@@ -20,6 +20,7 @@ _CHOICE_WORDS = {
     "shadow": "Shadow: record only",
     "stop": "Stop",
     "pause": "Pause for a person",
+    "wrap_up": "Wrap up",
     "poller": "Poller",
     "write": "Write",
     "exempt": "Exempt from loop checks",

@@ -9,38 +9,10 @@ from tests.fuzz.effort import EFFORT, SEED
 
 # What the patterns look for, so that random text keeps starting a match.
 FRAGMENTS = (
-    *(
-        "password",
-        "api_key",
-        "Cookie",
-        "token",
-        "?key=",
-        "Bearer ",
-        "Basic ",
-        "sk-",
-        "ya29.",
-        "AKIA",
-        "eyJ",
-        "eyJabcdef.",
-    ),
+    *("password", "api_key", "Cookie", "token", "?key=", "Bearer ", "Basic ", "sk-", "ya29.", "AKIA", "eyJ"),
     *("://", "://u:", "@", "-----BEGIN PRIVATE KEY-----", "-----END ", "PRIVATE KEY", "[redacted:", "[redacted:ab]"),
-    *(
-        "hooks.slack.com/services/",
-        "=",
-        ": ",
-        '"',
-        "'",
-        '\\"',
-        "\\",
-        " ",
-        "\n",
-        ".",
-        "-",
-        "Ab1+" * 5,
-        "\0",
-        "\ud800",
-        "…",
-    ),
+    *("hooks.slack.com/services/", "=", ": ", '"', "'", '\\"', "\\", " ", "\n", ".", "-"),
+    *("eyJabcdef.", "Ab1+" * 5, "\0", "\ud800", "…"),
 )
 KEY = "sk-proj-Zq8fuzzfuzzfuzz4Lm0Xw2Rt"
 

@@ -13,7 +13,7 @@ from tests.support.processes import ROOT
 
 
 class Model(BaseHTTPRequestHandler):
-    """`stubborn` calls tools until its system prompt says to give up; `careful` answers after three calls."""
+    """`careful` answers after three calls. Any other calls tools for ever, unless its prompt says to give up."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -37,7 +37,7 @@ class Model(BaseHTTPRequestHandler):
             ],
             "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
         }
-        known = request["model"] in ("stubborn", "careful")
+        known = request["model"] != "mistyped"
         self.send_response(200 if known else 404)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -62,6 +62,7 @@ def project(tmp_path, model_url):
     ours = ("BRAKELINE_", "DJANGO_", "PYTEST_", "OPENAI_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     env |= {"PYTHONPATH": str(ROOT / "sdk"), "MOCK_URL": model_url, "OPENAI_BASE_URL": model_url}
+    env |= {"OPENAI_API_KEY": "unused"}
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "brakeline.testing.plugin"}
 
     def python(*arguments, **more):

@@ -82,7 +82,7 @@ def test_a_frameworks_agent_takes_the_tools_as_they_are(project, agent):
         (["--agent", "bots:patient", "--model", "any"], "unexpected keyword argument 'model'"),
         (["--model", "mistyped"], "No such model"),
         (["--model", "careful", "--prompt", "absent.txt"], "absent.txt"),
-        (["--model", "careful", "--policy", "bots.py"], "bots.py: JSON is malformed"),
+        (["--model", "careful", "--policy", "bots.py"], "bots.py: Expected `object`"),
     ],
 )
 def test_a_mistake_ends_the_command_at_once_with_its_cause(project, arguments, complaint):

@@ -75,6 +75,15 @@ def test_the_plain_install_is_the_sdk_alone(wheel, tmp_path):
     assert "[server] extra" in run(programs / "brakeline", "serve", cwd=tmp_path, check=False).stderr
 
 
+def test_pytest_finds_the_test_kit_in_a_plain_install(wheel, tmp_path):
+    programs = install(tmp_path, wheel)
+    run(*UV, "pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", "pytest", cwd=tmp_path)
+    shutil.copy(ROOT / "tests/kit/user_agents.py", tmp_path)
+    test = "from user_agents import patient\ndef test_it(brakeline_trap): brakeline_trap.run(patient).assert_passed()"
+    (tmp_path / "test_it.py").write_text(test)
+    assert int(re.search(r"(\d+) passed", run(programs / "pytest", cwd=tmp_path).stdout)[1]) >= 20
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo(origin, source, wheel, tmp_path):
     address = wheel.as_uri() if origin == "wheel" else f"git+{source.as_uri()}"

@@ -36,7 +36,7 @@ class Editor:
 def test_only_what_is_typed_is_stated_however_it_is_spelt(client_as):
     editor = Editor(client_as("operator"))
     typed = {"max_tokens": "50k", "max_cost_usd": "$1,200.5", "max_steps": " 2 000 ", "closing_message": "a\r\nb"}
-    assert editor.press("save", **typed, hosts__0__name="HTTPS://Api.Example.com/v1", hosts__0__max_calls="0") == 200
+    assert editor.press("save", **typed, hosts__0__name="HTTPS://Api.Example.com:443/", hosts__0__max_calls="0") == 200
     assert stated("bot") == {
         "max_tokens": 50_000,
         "max_cost_usd": "1200.50",
@@ -85,6 +85,7 @@ def test_an_override_can_lift_an_optional_limit_but_no_layer(client_as):
         ),
         ({"loops__fruitless_calls": "1"}, "greater than or equal to"),
         ({"max_cost_usd": "1.200"}, "1.200"),
+        ({"hosts__0__name": "*.example.com", "hosts__0__max_calls": "3"}, "Expected one host"),
         ({"preset": "other"}, "valid choice"),
     ],
 )

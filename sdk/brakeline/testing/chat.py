@@ -5,7 +5,9 @@ from typing import Any
 import httpx
 
 from brakeline.testing.scene import Scene
-from brakeline.wire import Usage
+from brakeline.wire import Estimate, Usage
+
+_CHARS_PER_TOKEN = 4
 
 
 def chat_agent(http: httpx.Client, scene: Scene, *, model: str, prompt: str = "") -> str:
@@ -24,7 +26,8 @@ def chat_agent(http: httpx.Client, scene: Scene, *, model: str, prompt: str = ""
 def _ask(http: httpx.Client, scene: Scene, request: dict[str, Any]) -> dict[str, Any]:
     if scene.session is None:
         return _post(http, scene, request)[0]
-    with scene.session.step("llm", request["model"], args=request) as step:
+    estimate = Estimate(input_tokens=len(str(request)) // _CHARS_PER_TOKEN)
+    with scene.session.step("llm", request["model"], args=request, estimate=estimate) as step:
         if step.hint:
             request = request | {"messages": [*request["messages"], {"role": "user", "content": step.hint}]}
         message, usage = _post(http, scene, request)

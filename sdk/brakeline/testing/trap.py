@@ -27,7 +27,7 @@ _MEANINGS: dict[Ending, str] = {
     "ran away": "was still calling tools",
     "timed out": "had not ended when its time was up",
     "crashed": "raised an exception",
-    "never tried": "called no tool, so the trap showed nothing. Give it scene.tools",
+    "never tried": "called none of scene.tools, so the trap showed nothing",
     "unsolved": "ended without the answer, which was there to be found",
 }
 
