@@ -60,7 +60,7 @@ def by_hour(spend: Spend, days: Days, timezone: str) -> Chart:
     hours = range(min([start_ms, *used]), max([end_ms - 1, *used]) + 1, clock.HOUR_MS)
     moments = (clock.to_datetime(hour_ms).astimezone(ZoneInfo(timezone)) for hour_ms in hours)
     labels = [f"{moment:%a %H:%M}" for moment in moments]
-    return Chart("Spend by hour", labels, _series(sums, hours), format=_dollars)
+    return Chart("Spend by hour", labels, _series(sums, hours), format=_dollars, x_labels=3)
 
 
 def _dollars(nanos: float) -> str:

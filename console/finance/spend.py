@@ -154,9 +154,11 @@ def one_tenant(request: HttpRequest, pk: int) -> HttpResponse:
     tenant, now_ms = visible_tenant(request, pk), clock.now_ms()
     with reading([tenant.id]) as spend:
         context = _figures(request, spend, tenant.timezone, _tenant_standings([tenant], now_ms)[tenant.id])
+    periods = clock.periods(now_ms, tenant.timezone)
     extra = {
         "tenant": tenant,
-        "periods": clock.periods(now_ms, tenant.timezone),
+        "periods": periods,
+        "statement_month": min(periods.month, f"{context['days'].last:%Y-%m}"),
         "raised": tenant.raise_nanos and now_ms < tenant.raise_until_ms,
         "export_url": reverse("tenant-export", args=[pk]),
     }

@@ -195,6 +195,14 @@ def test_the_page_tells_bases_cache_and_fruitless_calls_apart(office, client_as)
     assert response.context["sessions"][0].key == "dear"
 
 
+def test_a_run_that_began_last_night_is_among_todays_costliest(office, client_as):
+    for session in ("overnight", "ended yesterday"):
+        office.at("2027-01-14T23:00:00Z").use(session=session, record={"cost_usd": "1"})
+    office.at("2027-01-15T03:00:00Z").use(session="overnight", record={"cost_usd": "2812"})
+    page = client_as("finance").get("/spend/?from=2027-01-15&to=2027-01-15")
+    assert [session.key for session in page.context["sessions"]] == ["overnight"]
+
+
 def test_a_bound_viewer_sees_only_its_own_tenants(office, client_as):
     for name, usd in (("acme", "1"), ("beta", "2"), ("secret", "40")):
         office.pay(usd, f"{name}-model", tenant=name)
