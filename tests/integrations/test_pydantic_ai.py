@@ -4,13 +4,18 @@ from decimal import Decimal
 
 import pytest
 from pydantic_ai import Agent, BinaryContent, ModelRetry
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.models.test import TestModel as ScriptedModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.google import GoogleProvider
 
 import brakeline
 from brakeline.integrations.pydantic_ai import BrakelineCapability
+from tests.integrations.callers import anthropic_client, gemini_client
 from tests.integrations.drivers import PydanticAI
-from tests.integrations.harness import CLOSING
+from tests.integrations.harness import CLOSING, MODEL
 from tests.integrations.mock_provider import Turn
 
 
@@ -62,3 +67,18 @@ async def test_an_image_is_not_estimated_by_its_bytes(run, provider):
     image = BinaryContent(bytes(range(256)) * 8000, media_type="image/png")
     async with run.session():
         assert await PydanticAI(provider.url, [], "async").ask(["What is this?", image]) == "Hello there."
+
+
+@pytest.mark.parametrize("maker", ["anthropic", "google"])
+async def test_other_providers_models_are_booked_once_whole_or_streamed(run, provider, maker):
+    if maker == "anthropic":
+        model = AnthropicModel(MODEL, provider=AnthropicProvider(anthropic_client=anthropic_client(provider.url, True)))
+    else:
+        model = GoogleModel(MODEL, provider=GoogleProvider(client=gemini_client(provider.url)))
+    provider.script(Turn(input=20_000, cached=18_000, output=500))
+    agent = brakeline.guard(Agent(model))
+    async with run.session():
+        assert (await agent.run("Hello")).output == "Hello there."
+        async with agent.run_stream("Hello again") as result:
+            assert await result.get_output() == "Hello there."
+    assert (run.kinds(), run.spent()) == (["llm"] * 2, 2 * Decimal("0.0126"))

@@ -1,7 +1,7 @@
 """pydantic-ai: a capability that guards an agent's model requests and tools."""
 
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from brakeline.errors import Refused, find_stop
+from brakeline.errors import Refused, Stopped, find_stop
 from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, session_for, summary
 from brakeline.integrations._tool_call import ToolCall, shown
 from brakeline.integrations.providers import guard_clients_of
@@ -75,7 +75,7 @@ class _GuardedModel(WrapperModel):
             with call.sending():
                 response = await self.wrapped.request(*_amended(call, messages, model_settings), parameters)
         except Exception as error:
-            return await self._closing(session, error, messages, parameters)
+            return await _closing(session, _answerable_stop(error, messages, parameters))
         _hear(call, response)
         call.complete()
         return response
@@ -99,8 +99,11 @@ class _GuardedModel(WrapperModel):
                 with call.sending():
                     stream = await stack.enter_async_context(open_stream(*_amended(call, messages, model_settings)))
                 stack.callback(_end_stream, call, stream)
+                vars(stream)["_get_event_iterator"] = partial(
+                    _events, call, stream, stream._get_event_iterator, messages
+                )
             except Exception as error:
-                closing = await self._closing(session, error, messages, parameters)
+                closing = await _closing(session, _answerable_stop(error, messages, parameters))
                 stream = CompletedStreamedResponse(closing, model_request_parameters=parameters, replay_events=True)
             yield stream
 
@@ -127,21 +130,42 @@ class _GuardedModel(WrapperModel):
         )
         return await ModelCall.abegin(session, prompt)
 
-    async def _closing(
-        self, session: Session, error: Exception, messages: list[ModelMessage], parameters: ModelRequestParameters
-    ) -> ModelResponse:
-        if not (stopped := find_stop(error)):
-            raise error
-        if parameters.output_object or not parameters.allow_text_output or _closing_was_rejected(messages):
-            raise stopped
-        text = closing_text(await session.aanswer(stopped), stopped)
-        return ModelResponse([TextPart(text)], metadata=summary(stopped), finish_reason="stop")
+
+def _answerable_stop(error: Exception, messages: list[ModelMessage], parameters: ModelRequestParameters) -> Stopped:
+    """Raises whatever a closing message cannot stand in for."""
+    if not (stopped := find_stop(error)):
+        raise error
+    # An output validator may ask for another answer, and a stopped session has no other.
+    replies = [each for each in messages if each.kind == "response" and each.run_id == messages[-1].run_id]
+    was_rejected = replies and "brakeline" in (replies[-1].metadata or {})
+    if parameters.output_object or not parameters.allow_text_output or was_rejected:
+        raise stopped
+    return stopped
 
 
-def _closing_was_rejected(messages: list[ModelMessage]) -> bool:
-    """An output validator may ask for another answer, and a stopped session has no other."""
-    was_closing = len(messages) > 1 and "brakeline" in (messages[-2].metadata or {})
-    return was_closing and any(part.part_kind == "retry-prompt" for part in messages[-1].parts)
+async def _closing(session: Session, stopped: Stopped) -> ModelResponse:
+    text = closing_text(await session.aanswer(stopped), stopped)
+    return ModelResponse([TextPart(text)], metadata=summary(stopped), finish_reason="stop")
+
+
+async def _events(
+    call: ModelCall, stream: StreamedResponse, provider_events: Any, messages: list[ModelMessage]
+) -> AsyncIterator[Any]:
+    """A stream that is killed ends with the answer. If it had begun to call tools, the next request gives that."""
+    try:
+        async with aclosing(provider_events()) as events:
+            async for event in events:
+                yield event
+                call.step.raise_if_stopped()
+    except Exception as error:
+        _end_stream(call, stream)
+        stopped, so_far = _answerable_stop(error, messages, stream.model_request_parameters), stream.get()
+        if not so_far.tool_calls:
+            closing = await _closing(call.step.session, stopped)
+            stream.metadata = closing.metadata
+            text = f"\n\n{closing.text}" if so_far.text else str(closing.text)
+            for event in stream._parts_manager.handle_text_delta(vendor_part_id="brakeline", content=text):
+                yield event
 
 
 def _amended(
