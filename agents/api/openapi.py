@@ -27,7 +27,10 @@ _ERRORS = {
 }
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait", "schema": {"type": "integer"}}}
 _RATE_LIMIT = {
-    "RateLimit": {"description": "The nearest quota: `r` requests are left for `t` seconds", "schema": {"type": "string"}},
+    "RateLimit": {
+        "description": "The nearest quota: `r` left for `t` seconds",
+        "schema": {"type": "string"},
+    },
     "RateLimit-Policy": {"description": "Each quota: `q` requests in `w` seconds", "schema": {"type": "string"}},
 }
 _HEADERS = {429: {"headers": _RETRY_AFTER | _RATE_LIMIT}, 503: {"headers": _RETRY_AFTER}}

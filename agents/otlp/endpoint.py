@@ -15,7 +15,7 @@ from agents.gate.intake import SpanItem, problem
 from agents.gate.queue import gate
 from agents.models import ApiKey
 from agents.otlp import intake
-from agents.otlp.spans import MAX_PROTOBUF_BYTES
+from agents.otlp.spans import JSON, MAX_PROTOBUF_BYTES, PROTOBUF
 from brakeline.wire import Problem
 from ledger.errors import Refused
 
@@ -80,6 +80,6 @@ async def _book(jobs: list[SpanItem], rejected: list[Problem]) -> Message | Prob
 
 
 def _encoded(message: Message, content_type: str) -> tuple[str, bytes]:
-    if content_type == intake.PROTOBUF:
+    if content_type == PROTOBUF:
         return content_type, message.SerializeToString()
-    return intake.JSON, MessageToJson(message, indent=None).encode()
+    return JSON, MessageToJson(message, indent=None).encode()

@@ -11,11 +11,20 @@ from agents.models import ApiKey
 from agents.otlp import conventions as names
 from agents.otlp import from_json, from_protobuf
 from agents.otlp.records import asked_for, kind_of, record_of, text_of
-from agents.otlp.spans import MAX_JSON_BYTES, MAX_PROTOBUF_BYTES, MIB, Attributes, Export, Span, too_many
+from agents.otlp.spans import (
+    JSON,
+    MAX_JSON_BYTES,
+    MAX_PROTOBUF_BYTES,
+    MIB,
+    PROTOBUF,
+    Attributes,
+    Export,
+    Span,
+    too_many,
+)
 from brakeline.scrub import clean_text
 from ledger.errors import Refused
 
-PROTOBUF, JSON = "application/x-protobuf", "application/json"
 # So that a large export keeps other agents' checks waiting no longer than any full batch does.
 _SPANS_PER_JOB = 500
 

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from ledger.errors import Refused
 
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+
 MIB = 2**20
 # After decompression. JSON takes far more memory to decode, byte for byte.
 MAX_PROTOBUF_BYTES = 32 * MIB

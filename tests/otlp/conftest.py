@@ -1,6 +1,6 @@
 import pytest
 
-from agents.otlp.intake import JSON, PROTOBUF
+from agents.otlp.spans import JSON, PROTOBUF
 from tests.otlp.spans import Exporter
 
 

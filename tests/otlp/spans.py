@@ -12,7 +12,7 @@ import psycopg
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from agents.otlp.intake import JSON, PROTOBUF
+from agents.otlp.spans import JSON, PROTOBUF
 
 # The price of one `chat()`, by the list price of gpt-4o.
 CHAT_USD = "0.0035"

@@ -15,8 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from agents.models import ApiKey
 from agents.otlp import intake
-from agents.otlp.intake import JSON, PROTOBUF
-from agents.otlp.spans import MAX_SPAN_BYTES, MIB
+from agents.otlp.spans import JSON, MAX_SPAN_BYTES, MIB, PROTOBUF
 from ledger.errors import Refused
 from tests.otlp.spans import CHAT_USD, Exporter, around, chat, encode, span, tool
 from tests.support.processes import ROOT
