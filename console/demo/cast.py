@@ -1,7 +1,7 @@
 """The demo's tenants and agents."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agents.policies import save_policy
 from console.demo import scripts
@@ -10,12 +10,21 @@ from ledger.money import NANOS_PER_USD
 
 ACTOR = "demo"
 
-# Name, daily cap in dollars, time zone.
+
+class Tenant(NamedTuple):
+    """`usual_share` is how much of its daily cap it spends on an ordinary day."""
+
+    name: str
+    daily_usd: int
+    timezone: str
+    usual_share: float
+
+
 TENANTS = [
-    ("demo-shop", 60, "Asia/Shanghai"),
-    ("demo-bank", 120, "Europe/Amsterdam"),
-    ("demo-travel", 40, "America/New_York"),
-    ("demo-labs", 200, "UTC"),
+    Tenant("demo-shop", 30, "Asia/Shanghai", 0.7),
+    Tenant("demo-bank", 60, "Europe/Amsterdam", 0.5),
+    Tenant("demo-travel", 50, "America/New_York", 0.2),
+    Tenant("demo-labs", 100, "UTC", 0.35),
 ]
 POLICIES: dict[str, dict[str, Any]] = {
     "support-bot": {"preset": "support"},
@@ -48,16 +57,22 @@ HEALTHY = [
     Part("demo-labs", "researcher", "survey", scripts.research, 420, sub_agents=2),
     Part("demo-labs", "coder", "fix", scripts.coding, 180),
 ]
+REWORDED_SEARCH = Part("demo-shop", "helpdesk", "reworded-search", scripts.reworded_search, 900)
+POLITE_FLOOD = Part("demo-labs", "collector", "polite-flood", scripts.polite_flood, 1800)
 RUNAWAYS = [
-    Part("demo-shop", "helpdesk", "reworded-search", scripts.reworded_search, 900),
-    Part("demo-travel", "night-support", "reworded-search-shadow", scripts.reworded_search, 1800),
-    Part("demo-labs", "collector", "polite-flood", scripts.polite_flood, 3600),
+    REWORDED_SEARCH,
+    POLITE_FLOOD,
+    Part("demo-travel", "night-support", "reworded-search-shadow", scripts.reworded_search, 300, max_calls=400),
 ]
 
 
+def reviewer(tenant: Tenant) -> Part:
+    return Part(tenant.name, "contract-reviewer", "review", scripts.contract_review, 3600)
+
+
 def set_up() -> None:
-    for name, daily_usd, timezone in TENANTS:
+    for name, daily_usd, timezone, _ in TENANTS:
         daily = daily_usd * NANOS_PER_USD
-        tenants.set_caps(name, daily_cap_nanos=daily, monthly_cap_nanos=20 * daily, timezone=timezone, actor=ACTOR)
+        tenants.set_caps(name, daily_cap_nanos=daily, monthly_cap_nanos=25 * daily, timezone=timezone, actor=ACTOR)
     for agent, document in POLICIES.items():
         save_policy(agent, document, actor=ACTOR)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from datetime import date
+from itertools import chain, islice
 from random import Random
 
 from django.db import transaction
@@ -10,14 +11,16 @@ from django.db import transaction
 from agents.gate.batch import run_batch
 from agents.gate.intake import prepare
 from agents.models import ApiKey, Backlog, Session
-from brakeline.wire import Check, Estimate, Record, Reply, StepRequest
-from console.demo.cast import HEALTHY, RUNAWAYS, Part
+from brakeline.wire import Check, Problem, Record, Reply, StepRequest
+from console.demo.cast import HEALTHY, POLITE_FLOOD, REWORDED_SEARCH, TENANTS, Part, Tenant, reviewer
 from console.demo.scripts import Call
 from ledger import clock
 
 DAYS = 30
 _DAY_MS = 24 * clock.HOUR_MS
 _STEP_MS = 2500
+_REVIEW_USD = 3
+_INCIDENTS = {3: [REWORDED_SEARCH], 9: [POLITE_FLOOD], 17: [REWORDED_SEARCH]}
 
 
 @dataclass
@@ -26,35 +29,58 @@ class _Run:
     calls: Iterator[Call]
     call: Call | None = None
     number: int = 0
+    tenant_left_usd: float = 0
 
     def advance(self) -> StepRequest:
         """Record the last call, if it ran, and check the next or finish."""
         request, call = self.request, self.call
-        request.record = [_record(str(self.number), call)] if call else None
+        request.record = call and [Record(id=str(self.number), duration_ms=1000 * call.seconds, **call.outcome)]
         self.call = call = next(self.calls, None)
         self.number += 1
-        request.check, request.finish = _check(str(self.number), call) if call else None, call is None
+        request.check = call and Check(id=str(self.number), kind=call.kind, name=call.name, **call.options)
+        request.finish = call is None
         if call and call.new_turn:
             request.turn = (request.turn or 0) + 1
         return request
+
+    def hear(self, answer: Reply | Problem | None) -> bool:
+        """Whether the run goes on."""
+        assert isinstance(answer, Reply) and answer.remaining, answer
+        self.tenant_left_usd = float(answer.remaining.tenant_usd)
+        if answer.verdict == "wait" and self.call:
+            self.calls = chain([self.call], self.calls)
+        if answer.verdict != "allow":
+            self.call = None
+        return answer.verdict not in (None, "stop")
 
 
 def write_history(key: ApiKey) -> None:
     choose, now_ms = Random(7), clock.now_ms()
     for days_ago in range(DAYS, 0, -1):
         day_ms = now_ms - days_ago * _DAY_MS
-        busy = (0.45 if clock.to_datetime(day_ms).weekday() >= 5 else 1) * (1.4 - days_ago / 50)
-        # One transaction, so that no worker meets a hold from the past and takes it for abandoned.
-        with transaction.atomic():
-            newest = Backlog.objects.order_by("id").last()
-            for wave in range(2):
-                parts = choose.choices(HEALTHY, k=round(busy * choose.randint(9, 14)))
-                if wave and days_ago % 6 == 2:
-                    parts.append(RUNAWAYS[0])
-                at_ms = day_ms + (wave * 10 + choose.randint(1, 9)) * clock.HOUR_MS + choose.randrange(clock.HOUR_MS)
-                _play(key, [_run(part, choose, days_ago) for part in parts], at_ms)
-            Session.objects.filter(active=True, last_seen_ms__lt=now_ms - clock.HOUR_MS).update(active=False)
-            Backlog.objects.filter(id__gt=newest.id if newest else 0).delete()
+        busy = (0.45 if clock.to_datetime(day_ms).weekday() >= 5 else 1) * (1.1 - days_ago / 80)
+        for wave in range(2):
+            parts = choose.choices(HEALTHY, k=round(busy * choose.randint(7, 11)))
+            for tenant in TENANTS:
+                reviews = tenant.daily_usd * tenant.usual_share * busy / _REVIEW_USD / 2
+                parts += [reviewer(tenant)] * round(reviews * choose.uniform(0.7, 1.3))
+            parts += _INCIDENTS.get(days_ago, []) if wave else []
+            at_ms = day_ms + (wave * 10 + 1) * clock.HOUR_MS + choose.randrange(9 * clock.HOUR_MS)
+            _play(key, [_run(part, choose, days_ago) for part in parts], at_ms)
+    for tenant in TENANTS:
+        _fill_today(key, tenant, choose, now_ms)
+
+
+def _fill_today(key: ApiKey, tenant: Tenant, choose: Random, now_ms: int) -> None:
+    """Whatever the hour in its time zone, a tenant starts the demo part of the way to its cap."""
+    latest_ms = now_ms - clock.MINUTE_MS
+    today = date.fromisoformat(clock.periods(now_ms, tenant.timezone).day)
+    earliest_ms = min(latest_ms, clock.day_starts_ms(today, tenant.timezone))
+    for _ in range(round(tenant.daily_usd / _REVIEW_USD)):
+        run = _run(reviewer(tenant), choose, 0)
+        _play(key, [run], choose.randint(earliest_ms, latest_ms))
+        if run.tenant_left_usd - _REVIEW_USD / 2 <= tenant.daily_usd * (1 - tenant.usual_share):
+            return
 
 
 def _run(part: Part, choose: Random, days_ago: int) -> _Run:
@@ -67,22 +93,14 @@ def _run(part: Part, choose: Random, days_ago: int) -> _Run:
     return _Run(request, islice(part.script(choose), part.max_calls))
 
 
+# One transaction, so that no worker meets a hold from the past and takes it for abandoned.
+@transaction.atomic
 def _play(key: ApiKey, runs: list[_Run], at_ms: int) -> None:
+    newest, names = Backlog.objects.order_by("id").last(), [run.request.session for run in runs]
     while runs:
         items = [prepare(key, run.advance()) for run in runs]
         run_batch(items, now_ms=at_ms)
         at_ms += _STEP_MS
-        verdicts = [item.answer.verdict if isinstance(item.answer, Reply) else None for item in items]
-        for run, verdict in zip(runs, verdicts, strict=True):
-            if verdict != "allow":
-                run.call = None
-        runs = [run for run, verdict in zip(runs, verdicts, strict=True) if verdict not in (None, "stop")]
-
-
-def _check(step_id: str, call: Call) -> Check:
-    estimate = Estimate(input_tokens=call.usage.input_tokens) if call.usage else None
-    return Check(id=step_id, kind=call.kind, name=call.name, args=call.args, estimate=estimate)
-
-
-def _record(step_id: str, call: Call) -> Record:
-    return Record(id=step_id, result=call.result, usage=call.usage, status=call.status, duration_ms=1000 * call.seconds)
+        runs = [run for run, item in zip(runs, items, strict=True) if run.hear(item.answer)]
+    Session.objects.filter(key__in=names).update(active=False)
+    Backlog.objects.filter(id__gt=newest.id if newest else 0).delete()

@@ -19,6 +19,7 @@ from console.demo.cast import Part
 from console.demo.history import write_history
 
 KEY_NAME = "demo agents"
+OUTAGE_REST_S = 5
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ def open_stage(url: str) -> None:
         cast.set_up()
         key = current_config().keys[keys.fingerprint(secret)]
         Thread(target=_write_history, args=[key], name="demo history", daemon=True).start()
-    client = brakeline.Client(url, secret, on_outage="closed", state_dir=settings.DATA_DIR / "sdk")
-    for part in cast.HEALTHY + cast.RUNAWAYS:
+    client = brakeline.Client(url, secret, timeout_s=60, on_outage="closed", state_dir=settings.DATA_DIR / "sdk")
+    for part in [*cast.HEALTHY, *cast.RUNAWAYS, cast.reviewer(cast.TENANTS[1])]:
         Thread(target=_perform_for_ever, args=[client, part], name=f"demo {part.agent}", daemon=True).start()
 
 
@@ -45,13 +46,15 @@ def _write_history(key: ApiKey) -> None:
 def _perform_for_ever(client: brakeline.Client, part: Part) -> None:
     choose = Random()
     while True:
+        rest_s = part.rest_s
         try:
-            with suppress(brakeline.Stopped):
-                _perform(client, part, choose, part.sub_agents)
+            _perform(client, part, choose, part.sub_agents)
+        except brakeline.Stopped as stopped:
+            rest_s = OUTAGE_REST_S if stopped.rule == "outage" else rest_s
         except brakeline.BadKey:
             logger.warning("The demo's key was revoked, so %s has left the stage.", part.agent)
             return
-        time.sleep(part.rest_s * choose.uniform(0.6, 1.4))
+        time.sleep(rest_s * choose.uniform(0.6, 1.4))
 
 
 def _perform(client: brakeline.Client, part: Part, choose: Random, sub_agents: int) -> None:
@@ -62,11 +65,10 @@ def _perform(client: brakeline.Client, part: Part, choose: Random, sub_agents: i
                 session.next_turn()
             if 0 < number <= sub_agents:
                 _perform(client, part, choose, 0)
-            estimate = brakeline.Estimate(input_tokens=call.usage.input_tokens) if call.usage else None
             # Like the runaways they stand for, the scripts ignore every hint.
             with (
                 suppress(brakeline.Skipped),
-                session.step(call.kind, call.name, args=call.args, estimate=estimate) as step,
+                session.step(call.kind, call.name, **call.options) as step,
             ):
                 time.sleep(call.seconds)
-                step.record(call.result, usage=call.usage, status=call.status)
+                step.record(**call.outcome)
