@@ -72,7 +72,8 @@ def label_condition(key: str, value: str | None) -> Q:
 def _indexed(chosen: dict[str, Any]) -> Q:
     where = Q()
     if "tenant" in chosen:
-        where &= Q(tenant__in=Tenant.objects.filter(name=chosen["tenant"]))
+        # Given the id itself, the database knows how rare the tenant is, and does not read every session to find it.
+        where &= Q(tenant__in=list(Tenant.objects.filter(name=chosen["tenant"]).values_list("id", flat=True)))
     if "agent" in chosen:
         where &= Q(agent=chosen["agent"])
     if chosen.get("time") == "live":
@@ -111,11 +112,13 @@ def _within_horizon(sessions: QuerySet[Session], chosen: dict[str, Any]) -> tupl
     floor = next(iter(sessions.order_by("-id").values_list("id", flat=True)[HORIZON : HORIZON + 1]), None)
     if floor is None:
         return sessions, None
-    also = [Session.objects.filter(active=True).values("id")]
-    if "q" in chosen:
-        also.append(Session.objects.filter(tenant__in=Tenant.objects.all(), key=chosen["q"]).values("id"))
-    newest = sessions.filter(id__gt=floor).values("id")
-    return sessions.filter(id__in=newest if "before" in chosen else newest.union(*also, all=True)), floor + 1
+    within = Q(id__gt=floor)
+    if "before" not in chosen:
+        within |= Q(active=True, id__lte=floor)
+        if "q" in chosen:
+            exact = Session.objects.filter(tenant__in=Tenant.objects.all(), key=chosen["q"])
+            within |= Q(id__in=list(exact.values_list("id", flat=True)[:PAGE_SIZE]))
+    return sessions.filter(within), floor + 1
 
 
 def _take(sessions: QuerySet[Any], start: int, size: int) -> tuple[list[Any], bool]:
@@ -129,7 +132,10 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     now_ms, chosen = clock.now_ms(), Filters(query).chosen
     sessions = visible(user, Session.objects.filter(_indexed(chosen)))
     narrowing, state, sort = _unindexed(chosen, now_ms), chosen.get("state"), chosen.get("sort", "-started")
-    column = F(SORTS[sort.lstrip("-")])
+    column: Any = F(SORTS[sort.lstrip("-")])
+    if narrowing:
+        # A sum has no index, so the database cannot choose to walk all sessions in order, hoping for early matches.
+        column += 0
     order = column.desc() if sort.startswith("-") else column.asc()
     page = chosen.get("page", 1)
     start = (page - 1) * PAGE_SIZE
