@@ -98,6 +98,7 @@ class Session(models.Model):
             models.Index(fields=["id"], condition=Q(active=True), name="session_active"),
             models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="session_children"),
             models.Index(fields=["agent", "id"], name="session_by_agent"),
+            models.Index(fields=["tenant", "id"], name="session_by_tenant"),
             models.Index(fields=["created_ms"], name="session_by_start"),
         ]
 

@@ -289,6 +289,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="session",
+            index=models.Index(fields=["tenant", "id"], name="session_by_tenant"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
             index=models.Index(fields=["created_ms"], name="session_by_start"),
         ),
         migrations.AddConstraint(

@@ -156,7 +156,8 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     else:
         urgent = list(flagged[:ATTENTION_SHOWN])
         if not state and "sort" not in chosen:
-            working, more_working = _take(rows(sessions.filter(attention.working(now_ms)), urgent), 0, WORKING_SHOWN)
+            live = sessions.filter(pk__in=Session.objects.filter(attention.working(now_ms)).values("pk"))
+            working, more_working = _take(rows(live, urgent), 0, WORKING_SHOWN)
         if "before" in chosen:
             sessions = sessions.filter(id__lt=chosen["before"])
         if narrowing or sort.lstrip("-") != "started":
