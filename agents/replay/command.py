@@ -69,8 +69,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _policy(path: Path | None, preset: str | None) -> Policy:
-    stated = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any]) if path else {}
-    return resolve(stated, {"preset": preset} if preset else {})
+    # The standard library's parser tells the line. A fraction can only be an amount, so it stays text.
+    stated = json.loads(path.read_text("utf-8-sig"), parse_float=str) if path else {}
+    return resolve(msgspec.convert(stated, dict[str, Any]), {"preset": preset} if preset else {})
 
 
 def _as_json(run: Run, result: Replayed) -> dict[str, Any]:
