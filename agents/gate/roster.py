@@ -60,6 +60,7 @@ class Roster:
         if len(ancestors) + session.height > MAX_DEPTH:
             raise Refused(f"Sub-agents may be nested {MAX_DEPTH} deep at most", "parent")
         session.parent_id = ancestors[0].id
+        self._desk.changed(session)
         for levels, ancestor in enumerate(ancestors, start=session.height + 1):
             if levels > ancestor.height:
                 ancestor.height = levels
