@@ -28,6 +28,7 @@ class Config:
             for (agent, tenant_id), document in self._documents.items()
         }
         self._default = Limits.of(resolve())
+        self.policies = [limits.policy for limits in (self._default, *self._limits.values())]
         self.has_time_limits = any(limits.policy.max_duration_s for limits in self._limits.values())
 
     def limits_for(self, agent: str, tenant_id: int | None) -> Limits:

@@ -27,6 +27,7 @@ class Order:
     limits: Mapping[Limit, int | None] = field(default_factory=dict)
     note: str = ""
     wrap_up: str = ""
+    given_by: str = "An operator"
 
 
 def give_order(sessions: Iterable[Session], order: Order, *, actor: str, reason: str = "") -> list[Session]:
@@ -105,7 +106,7 @@ def _apply(desk: Desk, session: Session, order: Order, actor: str, reason: str) 
                 _resume(desk, member)
         done["resume"] = "Resumed."
     elif order.state:
-        message = f"An operator {order.state} this session. {reason}".strip()
+        message = f"{order.given_by} {order.state} this session. {reason}".strip()
         desk.set_state(session, order.state, Ruling("stop", "operator", order.state, message))
         done["pause" if order.state == "paused" else "kill"] = f"{order.state.capitalize()}."
     if not done:

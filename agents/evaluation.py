@@ -48,7 +48,10 @@ def evaluate_backlog(now_ms: int | None = None) -> bool:
         session.limits = config.limits_of(session)
     _under_lock((each for each in found if _needs_change(each, config, now)), _review, now_ms)
     live.sessions_changed([each.id for each in found], list({each.tenant_id for each in found}))
-    sessions_evaluated.send_robust(None, sessions=found, config=config, now_ms=now)
+    for _, answer in sessions_evaluated.send_robust(None, sessions=found, config=config, now_ms=now):
+        # A receiver that lost the database gets these sessions again. One with a fault must not block the rest.
+        if isinstance(answer, OperationalError):
+            raise answer
     Backlog.objects.filter(id__in=row_ids).delete()
     return True
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 
 from agents.rules.loops import LoopSettings
 from agents.rules.traffic.limits import host_name
+from agents.rules.watch import CODING_WATCH, SUPPORT_WATCH, WatchSettings
 from brakeline.wire import Id, Role
 from ledger.money import to_nanos
 
@@ -21,11 +22,16 @@ OnTrip = Literal["stop", "pause"]
 Preset = Literal["support", "chat", "collect", "research", "coding"]
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "support": {"loops": {"fruitless_calls": 3}, "max_llm_calls_per_turn": 12, "max_tokens": 50_000},
+    "support": {
+        "loops": {"fruitless_calls": 3},
+        "max_llm_calls_per_turn": 12,
+        "max_tokens": 50_000,
+        "watch": SUPPORT_WATCH,
+    },
     "chat": {"max_tool_calls_per_turn": 10},
     "collect": {"max_tool_calls": 50},
     "research": {"max_tool_calls": 200, "max_tool_calls_per_minute": 30},
-    "coding": {"max_steps": 2000, "max_tokens": 20_000_000, "max_cost_usd": "15"},
+    "coding": {"max_steps": 2000, "max_tokens": 20_000_000, "max_cost_usd": "15", "watch": CODING_WATCH},
 }
 
 
@@ -81,6 +87,7 @@ class Policy(Struct, kw_only=True, forbid_unknown_fields=True):
     hosts: Annotated[dict[Id, CallRule], Meta(max_length=MAX_RULES)] = {}
     loops: LoopSettings = field(default_factory=LoopSettings)
     on_trip: TripActions = field(default_factory=TripActions)
+    watch: WatchSettings = field(default_factory=WatchSettings)
     closing_message: Annotated[
         Annotated[str, Meta(min_length=1, max_length=2000)],
         _about("Closing message", "What the end user reads when a session is stopped."),

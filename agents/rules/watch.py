@@ -11,9 +11,7 @@ Severity = Literal["off", "info", "warning", "critical"]
 Action = Literal["notify", "wrap_up", "pause", "kill"]
 
 # Weakest first.
-SEVERITIES: tuple[Severity, ...] = ("off", "info", "warning", "critical")
 ACTIONS: tuple[Action, ...] = ("notify", "wrap_up", "pause", "kill")
-MIN_SILENCE_S = 5
 
 SUPPORT_WATCH: dict[str, Any] = {
     "steps_at": 15,
@@ -23,8 +21,8 @@ SUPPORT_WATCH: dict[str, Any] = {
     "cost_severity": "critical",
     "cost_action": "kill",
 }
-# Failing tests and a full context are a coding agent's daily work.
-CODING_WATCH: dict[str, Any] = {"failures_severity": "info", "context_severity": "info"}
+# Failing tests and a large context are a coding agent's daily work.
+CODING_WATCH: dict[str, Any] = {"failures_severity": "info", "context_severity": "info", "token_surge_severity": "info"}
 
 _Threshold = Annotated[int, Meta(ge=1, le=10**12)]
 _Percent = Annotated[int, Meta(ge=10, le=100)]
@@ -75,11 +73,10 @@ class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     failures_action: Annotated[Action, _action("Failures")] = "notify"
 
     # Model clients give up on a call after ten minutes, so a living agent is heard from within eleven.
-    silence_s: Annotated[
-        int,
-        Meta(ge=MIN_SILENCE_S, le=1500),
-        _setting("Silence: seconds", "With a call open, or a tool's result unread, and nothing new."),
-    ] = 660
+    # After fifteen its hold expires, and the call is no longer open.
+    silence_s: Annotated[int, Meta(ge=1, le=840), _setting("Silence: seconds", "With a call open and nothing new.")] = (
+        660
+    )
     expected_duration_s: Annotated[
         Annotated[int, Meta(ge=1, le=30 * 86_400)] | None,
         _setting("Silence: expected session time in seconds", "Past it, a minute with nothing new is silence."),

@@ -19,8 +19,8 @@ class Rule(models.TextChoices):
     TRIP = "trip", "Breaker tripped"
     UNSTOPPED = "unstopped", "Trip that stopped nothing"
     NEAR_LIMIT = "near_limit", "Near a limit"
-    CAP = "cap", "Cap"
-    REFUSAL = "refusal", "Tenant's calls refused"
+    CAP = "cap", "Spending cap"
+    REFUSAL = "refusal", "Calls refused"
     STEPS = "steps", "Step threshold"
     TOKENS = "tokens", "Token threshold"
     COST = "cost", "Dollar threshold"
@@ -41,9 +41,8 @@ class Status(models.TextChoices):
 
 
 class Alert(models.Model):
-    # A hash of what is wrong. While `live`, the same cause raises no second alert, even once a person resolves this.
-    cause = models.TextField()
-    live = models.BooleanField(default=True)
+    # A hash of what is wrong, or null once that has passed. Until then, even if resolved, it raises no other alert.
+    cause = models.TextField(unique=True, null=True, blank=True)
     rule = models.TextField(choices=Rule)
     severity = models.IntegerField(choices=Severity)
     # Null when it concerns several tenants, or the installation.
@@ -58,9 +57,9 @@ class Alert(models.Model):
     # The money at stake, and a sentence that says what it is.
     nanos = models.BigIntegerField(default=0)
     stake = models.TextField(default="")
-    # What was done about it. `orders` maps the ids of sessions to the actions that are still to be applied.
+    # What its rule asks for, and a sentence that says what was done.
+    action = models.TextField(default="notify")
     outcome = models.TextField(default="")
-    orders = models.JSONField(null=True)
 
     raised_ms = models.BigIntegerField()
     # When a watcher last found the cause, for rules that notice it passing.
@@ -73,13 +72,18 @@ class Alert(models.Model):
     handled_ms = models.BigIntegerField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["cause"], condition=Q(live=True), name="alert_per_cause")]
         indexes = [
             models.Index(fields=["id"], condition=Q(routed=False), name="alert_unrouted"),
-            models.Index(fields=["id"], condition=Q(orders__isnull=False), name="alert_with_orders"),
-            models.Index(fields=["rule"], condition=Q(live=True), name="alert_live"),
+            models.Index(fields=["rule"], condition=Q(cause__isnull=False), name="alert_standing"),
             models.Index(fields=["status", "severity", "id"], name="alert_by_status"),
         ]
+
+
+class Intervention(models.Model):
+    """An alert's action that is still to be applied to one session."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE)
+    session_id = models.BigIntegerField()
 
 
 class Mute(models.Model):
@@ -124,6 +128,7 @@ class Delivery(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     destination = models.ForeignKey(Destination, models.CASCADE, db_index=False)
     severity = models.IntegerField(choices=Severity)
+    digest = models.BooleanField(default=False)
     payload = models.JSONField()
     created_ms = models.BigIntegerField(default=clock.now_ms)
     state = models.TextField(choices=State, default="pending")
@@ -145,6 +150,9 @@ class Notice(models.Model):
     destination = models.ForeignKey(Destination, models.CASCADE)
     delivery = models.ForeignKey(Delivery, models.CASCADE, null=True)
 
+    class Meta:
+        indexes = [models.Index(fields=["destination"], condition=Q(delivery=None), name="notice_waiting")]
+
 
 class Progress(models.Model):
     """The one row that says how far the watchers have read the events. It is also the workers' pulse."""
@@ -159,6 +167,13 @@ class Sample(models.Model):
     """The latest hours' rollups at one moment. The difference of two is what was spent between them."""
 
     at_ms = models.BigIntegerField(db_index=True)
+    packed = models.BinaryField()
+
+
+class History(models.Model):
+    """The one row that sums the week of rollups before `until_ms`, so that they are read once an hour."""
+
+    until_ms = models.BigIntegerField()
     packed = models.BinaryField()
 
 

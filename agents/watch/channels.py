@@ -1,0 +1,119 @@
+"""One attempt to hand a message to a destination. No error that leaves here holds any part of its address."""
+
+import hmac
+import logging
+import re
+import secrets
+import time
+from base64 import b64decode, b64encode
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+import msgspec
+import requests
+
+from agents.watch.messages import Payload
+from agents.watch.models import Destination
+from ledger.errors import Refused
+from ledger.sealing import unseal
+
+WEBHOOK = "Signed webhook"
+TIMEOUT_S = 5
+_SECRET_PREFIX = "whsec_"
+_NOTIFY_TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
+
+# Apprise's warnings may quote an address.
+logging.getLogger("apprise").propagate = False
+
+
+def new_secret() -> str:
+    return _SECRET_PREFIX + b64encode(secrets.token_bytes(32)).decode()
+
+
+def service_of(url: str, *, signed: bool) -> str:
+    """The name of what an address speaks to. Raises `Refused` if nothing could be sent to it."""
+    if not signed:
+        if (service := _service(url)) is None or not service.enabled:
+            raise Refused(
+                "Apprise cannot use this address. It takes such forms as slack://TokenA/TokenB/TokenC or "
+                "mailtos://user:password@example.com. For an address of your own, choose a signed webhook.",
+                "url",
+            )
+        return str(service.service_name)
+    try:
+        requests.Request("POST", url).prepare()
+        usable = urlsplit(url).scheme in ("http", "https") and not re.search(r"\s", url)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise Refused("Expected an address such as https://example.com/hooks/brakeline.", "url")
+    return WEBHOOK
+
+
+def send(destination: Destination, message_id: UUID, payload: Payload) -> str:
+    """Returns why it failed, or nothing if the destination took the message."""
+    url = unseal(destination.sealed_url)
+    secret = destination.sealed_secret and unseal(destination.sealed_secret)
+    if url is None or secret is None:
+        return "Its address cannot be read, since the installation's secret key has changed. Add it again."
+    return _post(url, secret, message_id, payload) if secret else _notify(url, message_id, payload)
+
+
+def warm_up() -> None:
+    """Apprise takes a second or more to load its services, which the first alert should not wait for."""
+    if Destination.objects.filter(sealed_secret="").exists():
+        _service("json://localhost")
+
+
+def _post(url: str, secret: str, message_id: UUID, payload: Payload) -> str:
+    """Signed as the Standard Webhooks specification says."""
+    body, timestamp = msgspec.json.encode({"id": message_id} | payload), int(time.time())
+    key = b64decode(secret.removeprefix(_SECRET_PREFIX))
+    signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "Brakeline",
+        "webhook-id": str(message_id),
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{b64encode(signature).decode()}",
+    }
+    try:
+        # Streamed, so that the reply's body is never read.
+        with requests.post(url, body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as reply:
+            return "" if 200 <= reply.status_code < 300 else _answered(reply.status_code)
+    except requests.Timeout:
+        return f"It did not answer within {TIMEOUT_S} seconds."
+    except requests.exceptions.SSLError:
+        return "Its TLS certificate or handshake was not accepted."
+    except (requests.RequestException, ValueError):
+        return "It could not be reached."
+
+
+def _notify(url: str, message_id: UUID, payload: Payload) -> str:
+    import apprise
+
+    if (service := _service(url)) is None:
+        return "Apprise can no longer use its address."
+    if service.service_name == "Pager Duty" and not service.dedup:
+        service.dedup = str(message_id)
+    notifier = apprise.Apprise(service)
+    kind = _NOTIFY_TYPES[payload["severity"]]
+    with notifier.notify(payload["text"], payload["title"], kind, body_format="text") as result:
+        if result:
+            return ""
+        status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+    return _answered(int(status[1])) if status else "It could not be reached, or it refused the message."
+
+
+def _service(url: str) -> Any:
+    import apprise
+
+    # With no folder allowed, an address cannot name one of the server's files as its template or key.
+    asset = apprise.AppriseAsset(allow_path=[], http_redirects=False, async_mode=False)
+    asset.app_id = asset.app_desc = "Brakeline"
+    return apprise.Apprise.instantiate(url, asset=asset)
+
+
+def _answered(status: int) -> str:
+    return f"It answered with status {status}."
