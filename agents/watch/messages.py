@@ -1,4 +1,4 @@
-"""What a destination is sent. The fields of a payload are exact; its `title` and `text` are safe in any chat or mail."""
+"""What a destination is sent. A payload's fields are exact; its `title` and `text` are safe in any chat or mail."""
 
 import re
 from collections import Counter

@@ -20,6 +20,7 @@ class Rule(models.TextChoices):
     UNSTOPPED = "unstopped", "Trip that stopped nothing"
     NEAR_LIMIT = "near_limit", "Near a limit"
     CAP = "cap", "Spending cap"
+    HOST = "host", "Daily requests to a host"
     REFUSAL = "refusal", "Calls refused"
     STEPS = "steps", "Step threshold"
     TOKENS = "tokens", "Token threshold"

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from agents.config import current_config
-from agents.watch import actions, caps, channels, delivery, routing, silence, surges, tidying, trips, unbooked
+from agents.watch import actions, caps, channels, delivery, hosts, routing, silence, surges, tidying, trips, unbooked
 from ledger import clock
 from ledger.locks import only_one
 
@@ -46,6 +46,7 @@ def survey() -> None:
             config = current_config()
             surges.watch_surges(config, clock.now_ms())
             caps.watch_all(config, clock.now_ms())
+            hosts.watch_hosts(config, clock.now_ms())
             tidying.resolve_outgrown(clock.now_ms())
             channels.warm_up()
 
