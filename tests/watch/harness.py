@@ -1,7 +1,19 @@
 import re
 
 from agents.config import current_config
-from agents.watch import actions, caps, delivery, destinations, hosts, routing, silence, surges, tidying, trips, unbooked
+from agents.watch import (
+    actions,
+    caps,
+    delivery,
+    destinations,
+    hosts,
+    routing,
+    silence,
+    surges,
+    tidying,
+    trips,
+    unbooked,
+)
 from agents.watch.models import Alert, Destination, Severity
 from ledger.models import Tenant
 from tests.gate.harness import Harness
