@@ -33,6 +33,16 @@ ROUND = 50
 TENANT = "bench"
 _WORDS = "order refund parcel customer address invoice the of a delivery is late, total: status sent. key".split()  # noqa: SIM905
 _IMPORT = "import time; t = time.perf_counter(); import brakeline; print(time.perf_counter() - t)"
+_EXIT = """
+import atexit, socket, sys, time
+atexit.register(lambda: print(time.perf_counter() - t))
+import brakeline
+silent = socket.create_server(("127.0.0.1", 0))
+client = brakeline.Client(f"http://127.0.0.1:{silent.getsockname()[1]}", "bl_none", state_dir=sys.argv[1])
+with client, client.session(tenant="bench") as session:
+    session.report("tool", "search")
+    t = time.perf_counter()
+"""
 _choose, _numbers = Random(1), count()
 
 
@@ -113,8 +123,9 @@ async def run_async(client: brakeline.Client, calls: list[Call], timings: Timing
                     step.record(call.result, **call.outcome)
 
 
-def import_ms(server: Server) -> float:
-    runs = [subprocess.check_output([sys.executable, "-c", _IMPORT], env=server.env) for _ in range(9)]
+def fresh_process_ms(server: Server, times: int, code: str, *arguments: str) -> float:
+    command = [sys.executable, "-c", code, *arguments]
+    runs = [subprocess.check_output(command, env=server.env, stderr=subprocess.DEVNULL) for _ in range(times)]
     return 1000 * statistics.median(map(float, runs))
 
 
@@ -132,7 +143,10 @@ def main() -> None:
     parser.add_argument("--database", choices=DATABASES, default="sqlite")
     options = parser.parse_args()
     with installation(options.database) as server:
-        print(f"import brakeline: {import_ms(server):.0f} ms")
+        print(f"import brakeline: {fresh_process_ms(server, 9, _IMPORT):.0f} ms")
+        print(
+            f"exit, with a console that never answers: {fresh_process_ms(server, 1, _EXIT, str(server.folder)):.0f} ms"
+        )
         print(" " * 37, *(f"{title:>9}" for title in ("p50 ms", "p99 ms", "added ms", "x raw", "CPU ms")))
         key = server.agent_key
         with brakeline.Client(server.url, key, timeout_s=30, on_outage="closed", state_dir=server.folder) as client:

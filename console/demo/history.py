@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import chain, islice
 from random import Random
+from time import sleep
 
 from django.db import transaction
 
@@ -19,6 +20,8 @@ from ledger import clock
 DAYS = 30
 _DAY_MS = 24 * clock.HOUR_MS
 _STEP_MS = 2500
+# The live agents and the pages share this process and its database.
+_YIELD_S = 0.1
 _REVIEW_USD = 3
 _INCIDENTS = {3: [REWORDED_SEARCH], 9: [POLITE_FLOOD], 17: [REWORDED_SEARCH]}
 
@@ -44,14 +47,16 @@ class _Run:
         return request
 
     def hear(self, answer: Reply | Problem | None) -> bool:
-        """Whether the run goes on."""
+        """Whether the run has more to say. Like the SDK, it finishes its session after a stop."""
         assert isinstance(answer, Reply) and answer.remaining, answer
         self.tenant_left_usd = float(answer.remaining.tenant_usd)
         if answer.verdict == "wait" and self.call:
             self.calls = chain([self.call], self.calls)
         if answer.verdict != "allow":
             self.call = None
-        return answer.verdict not in (None, "stop")
+        if answer.verdict == "stop":
+            self.calls = iter(())
+        return answer.verdict is not None
 
 
 def write_history(key: ApiKey) -> None:
@@ -67,6 +72,7 @@ def write_history(key: ApiKey) -> None:
             parts += _INCIDENTS.get(days_ago, []) if wave else []
             at_ms = day_ms + (wave * 10 + 1) * clock.HOUR_MS + choose.randrange(9 * clock.HOUR_MS)
             _play(key, [_run(part, choose, days_ago) for part in parts], at_ms)
+            sleep(_YIELD_S)
     for tenant in TENANTS:
         _fill_today(key, tenant, choose, now_ms)
 

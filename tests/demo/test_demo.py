@@ -8,6 +8,7 @@ from agents.models import Session, Step
 from ledger import clock
 recent = Session.objects.filter(created_ms__gt=clock.now_ms() - clock.HOUR_MS)
 print(json.dumps({
+    "throttled": Step.objects.filter(status=429, session__in=recent).exists(),
     "days": Step.objects.values("day").distinct().count(),
     "live": {each.agent: [each.state, each.layer, each.steps, each.stall] for each in recent},
     "halted": sorted(set(Session.objects.exclude(layer="").values_list("agent", flat=True))),
@@ -22,14 +23,20 @@ def test_the_demo_shows_a_month_healthy_agents_and_both_runaways(new_server, ope
 
     def settled():
         summary = json.loads(server.python(SUMMARY))
-        return summary["days"] >= 30 and summary["live"].get("helpdesk", [""])[0] == "stopped" and summary
+        return (
+            summary["days"] >= 30
+            and summary["throttled"]
+            and summary["live"].get("helpdesk", [""])[0] == "stopped"
+            and summary
+        )
 
-    summary = wait_for(settled, 120)
+    summary = wait_for(settled, 240)
     assert summary["live"]["helpdesk"][1] == "L1"
     state, _, _, stall = summary["live"]["night-support"]
     assert (state, stall > 3) == ("running", True)
     assert summary["live"]["collector"][2] > 3
     assert {"support-bot", "researcher", "coder"} < set(summary["live"])
-    assert summary["halted"] == summary["refused"] == ["helpdesk"]
+    assert summary["halted"] == ["collector", "helpdesk"]
+    assert {"helpdesk"} <= set(summary["refused"]) <= {"collector", "helpdesk"}
     server.run("verify")
     assert "Demo data" in open_page(server, "/").inner_text("body")
