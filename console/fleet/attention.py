@@ -54,9 +54,14 @@ def limit_name(rule: str) -> str:
     return _LIMIT_NAMES.get(rule) or rule.removeprefix("max_").replace("_", " ").replace("llm", "model")
 
 
+def live(sessions: QuerySet[Session], *conditions: Q) -> QuerySet[Session]:
+    """Asked on its own, "active" is read from its index. Beside a tenant, SQLite would read all of the tenant's."""
+    return sessions.filter(pk__in=Session.objects.filter(*conditions, active=True).values("pk"))
+
+
 def working(now_ms: int) -> Q:
     """Running, and heard from lately or in a call. An agent that left without finishing is running only in name."""
-    return Q(active=True, state=State.RUNNING) & (Q(last_seen_ms__gte=now_ms - RECENT_MS) | Q(open_calls__gt=0))
+    return Q(state=State.RUNNING) & (Q(last_seen_ms__gte=now_ms - RECENT_MS) | Q(open_calls__gt=0))
 
 
 def burn(now_ms: int) -> Case:

@@ -156,7 +156,7 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     else:
         urgent = list(flagged[:ATTENTION_SHOWN])
         if not state and "sort" not in chosen:
-            live = sessions.filter(pk__in=Session.objects.filter(attention.working(now_ms)).values("pk"))
+            live = attention.live(sessions, attention.working(now_ms))
             working, more_working = _take(rows(live, urgent), 0, WORKING_SHOWN)
         if "before" in chosen:
             sessions = sessions.filter(id__lt=chosen["before"])

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from agents import controls
 from agents.models import Action, Session, StandingOrder, State
 from console.accounts.access import Can, Visitor, requires, tenant_ids, visible
-from console.fleet import listing
+from console.fleet import attention, listing
 from console.fleet.controls import LIMITS, LimitFields, note_field, reason_field
 from console.live.regions import region
 from console.ui.responses import done
@@ -114,7 +114,7 @@ def _list(user: Visitor, query: QueryDict) -> dict[str, Any]:
             sent &= ~Q(state=State.KILLED) | Q(ordered_ms__gte=order.created_ms)
             tallies[f"sent_{order.pk}"] = Count("pk", filter=sent)
             tallies[f"seen_{order.pk}"] = Count("pk", filter=sent & Q(last_seen_ms__gte=order.created_ms))
-    counts = visible(user, Session.objects.filter(active=True)).aggregate(**tallies)
+    counts = attention.live(visible(user, Session.objects.all())).aggregate(**tallies)
     for order in page:
         order.scope = controls.describe_scope(order)
         order.sent, order.seen = counts.get(f"sent_{order.pk}"), counts.get(f"seen_{order.pk}")

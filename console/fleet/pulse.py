@@ -41,7 +41,7 @@ def _tenant_budgets(user: Visitor, now_ms: int) -> tuple[int, list[dict[str, Any
 
 def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     now_ms, sessions = clock.now_ms(), visible(user, Session.objects.all())
-    live = sessions.filter(active=True).aggregate(
+    live = attention.live(sessions).aggregate(
         running=Count("pk", filter=attention.working(now_ms)),
         in_flight=Sum("open_calls"),
         burn=Sum(attention.burn(now_ms)),

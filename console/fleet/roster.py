@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from agents.config import current_config
 from agents.models import Phase, PolicyVersion, Session, State, Step
 from console.accounts.access import Can, requires, visible
+from console.fleet import attention
 from ledger import clock
 from ledger.models import Basis, Rollup
 
@@ -52,8 +53,7 @@ def index(request: HttpRequest) -> HttpResponse:
     earlier = {f"earlier_{n}": Subquery(own[n : n + 1]) for n in range(1, SESSIONS_SAMPLED)}
     newest = _by_agent(sessions.filter(id__in=newest_ids.values()).values("id", "agent", "last_seen_ms", **earlier))
     habits = _habits({row[name]: agent for agent, row in newest.items() for name in ("id", *earlier) if row[name]})
-    live = sessions.filter(active=True).values("id")
-    running = Session.objects.filter(id__in=live).values("agent")
+    running = attention.live(sessions).values("agent")
     running_now = _by_agent(
         running.annotate(count=Count("id", filter=Q(state=State.RUNNING)), seen=Max("last_seen_ms"))
     )
