@@ -18,7 +18,7 @@ def snippet(language, number=0):
 
 
 def shell(server, tenant, script, *arguments, **env):
-    env |= {"BRAKELINE_URL": server.url, "BRAKELINE_API_KEY": server.agent_key, "NO_PROXY": "127.0.0.1"}
+    env |= {"BRAKELINE_URL": server.url, "BRAKELINE_API_KEY": server.agent_key}
     env = clean_env(PYTHONPATH=ROOT / "sdk", TENANT=tenant, **OFFLINE, **env)
     command = ["bash", "-ec", script.replace("acme", tenant), "bash", *arguments]
     done = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, text=True)
