@@ -35,7 +35,7 @@ from ledger.rollups import Amounts, Rollups, Slot
 from ledger.spend import summaries
 
 LONG_RUN = "long-run"
-LONG_RUN_STEPS = 47_000
+LONG_RUN_SHARE = 47_000 / 5_000_000
 DAYS = 30
 STEP_GAP_MS = 1000
 LIVE_SHARE = 1 / 25
@@ -182,7 +182,7 @@ def _add_long_run(books: Bookkeeper, tenant_id: int, length: int, now_ms: int) -
 
 
 @transaction.atomic
-def generate(steps: int, tenants: int = 20, live: int | None = None, long_run: int = LONG_RUN_STEPS) -> None:
+def generate(steps: int, tenants: int = 20, live: int | None = None, long_run: int | None = None) -> None:
     """About `steps` steps in all, in sessions of 20 on average. The tenants' caps are too high to be reached."""
     if Session.objects.exists():
         raise SystemExit("This installation already has sessions. Use an empty one.")
@@ -198,7 +198,7 @@ def generate(steps: int, tenants: int = 20, live: int | None = None, long_run: i
         _script(4, "support-bot", "gpt-4o-mini", ["search_kb"], 20, 8),
     ]
     _steps.insert([step for script in scripts for step in script.steps])
-    long_run = min(long_run, steps // 2) // 2 * 2
+    long_run = min(round(steps * LONG_RUN_SHARE) if long_run is None else long_run, steps // 2) // 2 * 2
     sessions = (steps - long_run) // 20
     live = min(sessions, round(sessions * LIVE_SHARE) if live is None else live)
     this_hour_ms = clock.periods(now_ms, "UTC").hour_ms
@@ -229,7 +229,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=500_000)
     parser.add_argument("--tenants", type=int, default=20)
     parser.add_argument("--live", type=int, help="live sessions; one in 25 by default")
-    parser.add_argument("--long-run", type=int, default=LONG_RUN_STEPS, help="steps of the longest session")
+    parser.add_argument("--long-run", type=int, help="steps of the longest session; 47,000 in 5,000,000 by default")
     began = time.monotonic()
     options = vars(parser.parse_args())
     call_command("migrate", verbosity=0)
