@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from urllib.parse import urlencode
 
@@ -139,7 +140,10 @@ def export_and_kill(database: str, client: httpx.Client) -> None:
 
 @contextmanager
 def other_traffic(server: Server) -> Iterator[None]:
-    done, scripts = threading.Event(), workload.steps(8, 200)
+    """Steady steps in sessions that have all begun already, so that a session begun later stays atop the fleet."""
+    done, scripts = threading.Event(), workload.steps(8, 8 * 25)
+    for script in scripts:
+        server.post_steps([json.loads(body) for body in islice(script, 25)]).raise_for_status()
 
     def send() -> None:
         while not done.is_set():
@@ -166,8 +170,6 @@ def step_to_screen(database: str, server: Server, client: httpx.Client, samples:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(base_url=server.url)
         page.context.add_cookies([{"name": k, "value": v, "url": server.url} for k, v in client.cookies.items()])
-        # Every session of the other traffic has begun by now, so this one is at the top of the fleet.
-        time.sleep(WARM_UP_S)
         step("first")
         for title, path in (("session", _session_paths(client, f"q={session}")[0]), ("fleet", "/")):
             page.goto(path)
