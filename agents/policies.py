@@ -1,5 +1,6 @@
 """Saving policies and tenants' overrides. Every save is a new version."""
 
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -43,9 +44,7 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
         policy = resolve(document)
     except msgspec.ValidationError as error:
         raise invalid(error) from None
-    document = dict(document)
-    if "max_cost_usd" in document:
-        document["max_cost_usd"] = to_usd(to_nanos(policy.max_cost_usd))
+    document = _with_plain_amounts(document, policy)
     if "hosts" in document:
         document["hosts"] = {host_name(host): rule for host, rule in document["hosts"].items()}
 
@@ -57,6 +56,18 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
             cause, partner = invalid(error), "the agent's policy" if tenant else f"the override for {name}"
             raise Refused(f"{cause.detail}, together with {partner}", cause.field) from None
     return document
+
+
+def _with_plain_amounts(document: Document, settings: msgspec.Struct) -> Document:
+    """Each amount in one spelling, so that `5` and `"5.00"` are no change in the history."""
+    spelt = dict(document)
+    for name, given in document.items():
+        match getattr(settings, name):
+            case Decimal() as amount:
+                spelt[name] = to_usd(to_nanos(amount))
+            case msgspec.Struct() as inner:
+                spelt[name] = _with_plain_amounts(given, inner)
+    return spelt
 
 
 @transaction.atomic

@@ -23,7 +23,7 @@ def test_an_operator_edits_tries_saves_and_restores_a_policy(embedded_server, op
     page.get_by_role("button", name="New policy").click()
 
     page.get_by_label("Preset").select_option("support")
-    expect(page.get_by_label("Tokens")).to_have_attribute("placeholder", "50,000")
+    expect(page.get_by_label("Tokens", exact=True)).to_have_attribute("placeholder", "50,000")
     for place, tool in enumerate(["dropped", "pay"], 1):
         rule = page.get_by_role("group", name=f"Tool rule {place}")
         rule.get_by_label("Tool", exact=True).fill(tool)
@@ -58,11 +58,11 @@ def test_an_operator_edits_tries_saves_and_restores_a_policy(embedded_server, op
 def test_a_tenants_operator_overrides_a_policy_that_they_cannot_change(embedded_server, open_page, tenant):
     server, agent = embedded_server, unique("bot")
     page = open_page(server, f"/policies/edit/?agent={agent}", role="operator", tenants=[tenant])
-    expect(page.get_by_label("Steps")).to_be_disabled()
+    expect(page.get_by_label("Steps", exact=True)).to_be_disabled()
     page.get_by_role("link", name="Tenant overrides").click()
     page.get_by_label("Tenant", exact=True).fill(tenant)
     page.get_by_role("button", name="Add an override").click()
-    page.get_by_label("Steps").fill("40")
+    page.get_by_label("Steps", exact=True).fill("40")
     expect(page.locator(".origin.own:visible")).to_have_text(["Override"])
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#toasts")).to_contain_text("Saved")

@@ -50,9 +50,21 @@ def test_every_setting_survives_the_editor_unchanged(client_as):
     whole = msgspec.to_builtins(resolve({"preset": "research", "max_cost_usd": "1.125"}))
     whole["tools"] = {f"a.b {n}": {"role": None, "max_calls": n, "poll_limit_s": 9} for n in range(MAX_RULES)}
     whole["hosts"] = {f"h{n}.example:8080": {"role": "write"} for n in range(MAX_RULES)}
-    save_policy("bot", whole, actor="test")
+    saved = save_policy("bot", whole, actor="test").document
+    assert flatten(saved).keys() == flatten(whole).keys()
     assert Editor(client_as()).press("save", max_steps="7") == 200
-    assert flatten(stated("bot")) == flatten(whole | {"max_steps": 7})
+    assert flatten(stated("bot")) == flatten(saved | {"max_steps": 7})
+
+
+def test_an_alert_rule_is_edited_over_its_presets_values(client_as):
+    save_policy("bot", {"preset": "support"}, actor="test")
+    editor = Editor(client_as())
+    assert (editor.placeholders["watch.steps_at"], editor.origins["watch.cost_action"]) == ("15", "Support preset")
+    typed = {"watch__steps_at": "none", "watch__cost_at_usd": "$2.5", "watch__failures_action": "wrap_up"}
+    assert editor.press("save", **typed) == 200
+    watch = resolve(stated("bot")).watch
+    assert (watch.steps_at, str(watch.cost_at_usd), watch.failures_action) == (None, "2.50", "wrap_up")
+    assert (watch.tokens_at, watch.cost_action) == (30_000, "kill")
 
 
 def test_each_empty_field_shows_its_value_and_where_that_comes_from(client_as):
