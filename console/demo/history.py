@@ -13,7 +13,7 @@ from agents.gate.batch import run_batch
 from agents.gate.intake import prepare
 from agents.models import ApiKey, Backlog, Session
 from brakeline.wire import Check, Problem, Record, Reply, StepRequest
-from console.demo.cast import HEALTHY, POLITE_FLOOD, REWORDED_SEARCH, TENANTS, Part, Tenant, reviewer
+from console.demo.cast import HEALTHY, REWORDED_SEARCH, TENANTS, Part, Tenant, reviewer
 from console.demo.scripts import Call
 from ledger import clock
 
@@ -23,7 +23,8 @@ _STEP_MS = 2500
 # The live agents and the pages share this process and its database.
 _YIELD_S = 0.1
 _REVIEW_USD = 3
-_INCIDENTS = {3: [REWORDED_SEARCH], 9: [POLITE_FLOOD], 17: [REWORDED_SEARCH]}
+# No flood: its host remembers the live one, so a request from the past would be told to wait until today.
+_INCIDENTS = {days_ago: [REWORDED_SEARCH] for days_ago in (3, 9, 17)}
 
 
 @dataclass
