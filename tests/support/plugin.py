@@ -19,6 +19,8 @@ MISSING = pytest.StashKey()
 def pytest_addoption(parser):
     parser.addoption("--database", choices=DATABASES, help="run only the share of the tests that belongs to it")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--fault-rounds", type=int, default=1, help="how often each test of tests/faults strikes")
+    parser.addoption("--fault-seed", type=int, default=0, help="chooses the load and the moments of the faults")
 
 
 @pytest.hookimpl(tryfirst=True)

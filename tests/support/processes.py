@@ -86,8 +86,21 @@ class Process:
                 self.popen.wait(60)
             self.kill()
 
+    def family(self):
+        """Its id, then its children's. PostgreSQL's children leave its process group."""
+        lists = []
+        for path in Path(f"/proc/{self.pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                lists.append(path.read_text())
+        return [self.pid, *map(int, " ".join(lists).split())]
+
+    def signal_family(self, number):
+        for pid in self.family():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
     def kill(self):
         """kill -9."""
         if self.running:
-            os.killpg(self.pid, signal.SIGKILL)
+            self.signal_family(signal.SIGKILL)
             self.popen.wait()

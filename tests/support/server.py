@@ -1,13 +1,16 @@
 """A real installation: `brakeline serve`, and with PostgreSQL and Redis also `brakeline worker` and `beat`."""
 
+import sqlite3
 import subprocess
 import sys
 import uuid
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
+import psycopg
 
 from tests.support.processes import ROOT, Process, clean_env, free_port, listening
 
@@ -42,7 +45,7 @@ class Server:
         self.database_url, self.redis_url = database_url, redis_url
         self.embedded = redis_url is None
         self.env = clean_env(
-            PYTHONPATH=ROOT / "sdk",
+            PYTHONPATH=env.pop("PYTHONPATH", ROOT / "sdk"),
             BRAKELINE_DATA_DIR=self.data_dir,
             BRAKELINE_DATABASE_URL=database_url or "",
             BRAKELINE_REDIS_URL=redis_url or "",
@@ -116,6 +119,16 @@ class Server:
     def python(self, code):
         """Runs code with Django set up on this installation, and returns what it printed."""
         return self.run("manage", "shell", "--no-imports", "--command", code).stdout.strip()
+
+    def connect(self):
+        """A plain connection to its database, which `with` closes."""
+        if self.database_url:
+            return closing(psycopg.connect(self.database_url, autocommit=True))
+        return closing(sqlite3.connect(self.data_dir / "brakeline.sqlite3", 60, isolation_level=None))
+
+    def query(self, sql):
+        with self.connect() as connection:
+            return connection.execute(sql).fetchall()
 
     def key(self, role="agent", tenant=None):
         return self.run("key", "create", "--role", role, *([f"--tenant={tenant}"] if tenant else [])).stdout.strip()

@@ -1,0 +1,84 @@
+"""An installation of the test's own, and the drill that every fault is put through."""
+
+import random
+import resource
+import signal
+from contextlib import contextmanager, suppress
+
+from tests.faults.traffic import Traffic
+from tests.support.processes import wait_for
+
+_SET_UP = """
+from agents import keys
+from ledger import installation
+installation.set_caps(daily_cap_nanos=None, monthly_cap_nanos=None, pool_cap_nanos=10**18, actor="tests")
+print(keys.create_key("agent"), keys.create_key("admin"))
+"""
+
+
+class Drill:
+    def __init__(self, server, postgres, redis, rounds, seed):
+        self.server, self.postgres, self.redis, self.rounds, self.seed = server, postgres, redis, rounds, seed
+        self.random = random.Random(seed)
+        server.agent_key, server.admin_key = server.python(_SET_UP).split()
+
+    def run(self, fault):
+        """`fault(traffic)` is a context manager. It mends only what a supervisor would, as it exits."""
+        with Traffic(self.server, self.seed) as traffic:
+            for number in range(self.rounds):
+                traffic.overspend(f"spent-{number}")
+                traffic.kill_soon(f"killed-before-{number}").result()
+                traffic.flow(self.random.randint(60, 120))
+                with fault(traffic):
+                    kill = traffic.kill_soon(f"killed-during-{number}")
+                kill.result()
+                traffic.flow(60)
+                self._see_a_worker_work(traffic, f"silent-{number}")
+        traffic.check_the_books()
+        for name in traffic.ended:
+            assert self.server.session(name, name)["state"] == ("killed" if "killed" in name else "stopped")
+        wait_for(lambda: not self.server.query("SELECT 1 FROM agents_backlog LIMIT 1"), 60, "the backlog to empty")
+        assert {self.server.http.get(f"{url}/healthz").status_code for url in traffic.urls} == {200}
+        assert all(process.running for process in self.server.processes)
+        self.server.run("verify")
+
+    def _see_a_worker_work(self, traffic, name):
+        """Only a worker stops a session that overspends and never asks again."""
+        record = {"id": "dear", "kind": "llm", "name": "gpt-4o", "cost_usd": "6"}
+        body = {"tenant": name, "session": name, "record": [record]}
+        traffic.until(lambda: self.server.post_steps(body).status_code == 200, "a record to be taken")
+        state = f"SELECT state FROM agents_session WHERE key = '{name}'"
+        traffic.until(lambda: self.server.query(state) == [("stopped",)], "a worker to stop a silent session")
+
+
+def supervise(service):
+    """Starts it until it stays up. PostgreSQL refuses to while a killed child still has its shared memory."""
+    wait_for(lambda: (service.running or service.launch()) and service.ready(), 180, "a restart")
+
+
+@contextmanager
+def frozen(process):
+    # Twice, for a child that was born as the first signal came.
+    for _ in range(2):
+        process.signal_family(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.signal_family(signal.SIGCONT)
+
+
+@contextmanager
+def unable_to_write(process):
+    """Every write to a file fails, its log included, as on a disk with no block left."""
+
+    def limit(size):
+        for pid in process.family():
+            with suppress(ProcessLookupError):
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    limit(0)
+    try:
+        yield
+    finally:
+        if process.running:
+            limit(resource.RLIM_INFINITY)
