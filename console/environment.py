@@ -12,7 +12,10 @@ import platformdirs
 from filelock import FileLock
 
 DATABASE_WAIT_S = 20
+# A long read lets SQLite's journal grow. It shrinks to this afterwards.
+JOURNAL_KEPT_BYTES = 64 * 2**20
 MIN_SECRET_LENGTH = 50
+MAX_DAYS = 36500
 
 
 class BadSetting(Exception):
@@ -39,6 +42,16 @@ def whole_number(name: str, default: int, minimum: int = 0) -> int:
     value = text(name, str(default))
     if not value.isdecimal() or int(value) < minimum:
         raise BadSetting(f"{name} is {value!r}. Set it to a whole number of {minimum} or more, such as {default}.")
+    return int(value)
+
+
+def days(name: str, default: int, minimum: int) -> int | None:
+    """None means for ever. Zero is refused, since some would mean "never" by it and others "at once"."""
+    value = text(name, str(default))
+    if value.lower() == "forever":
+        return None
+    if not value.isdecimal() or not minimum <= int(value) <= MAX_DAYS:
+        raise BadSetting(f"{name} is {value!r}. Set it to a number of days from {minimum} to {MAX_DAYS}, or forever.")
     return int(value)
 
 
@@ -167,7 +180,10 @@ def database(folder: Path) -> dict[str, Any]:
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": str(path),
             "OPTIONS": {
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "init_command": (
+                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
+                    f"PRAGMA journal_size_limit={JOURNAL_KEPT_BYTES}"
+                ),
                 "transaction_mode": "IMMEDIATE",
                 "timeout": DATABASE_WAIT_S,
             },
@@ -183,4 +199,6 @@ def database(folder: Path) -> dict[str, Any]:
         # The pool doubles its pause after each failure. Starting afresh keeps recovery within seconds of an outage.
         "reconnect_timeout": 4,
     }
-    return config | {"OPTIONS": {"connect_timeout": 5, "pool": pool, **options}}
+    # A database machine that vanishes closes no connection. These give one up after 15 s, not the system's 15 minutes.
+    patience = {"keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 5, "tcp_user_timeout": 15_000}
+    return config | {"OPTIONS": {"connect_timeout": 5, **patience, "pool": pool, **options}}

@@ -68,6 +68,9 @@ USE_I18N = False
 
 DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+KEEP_PAYLOAD_DAYS = environment.days("BRAKELINE_KEEP_PAYLOAD_DAYS", 30, minimum=1)
+# Thirteen months. While a step is kept it can be repriced, and a record that is sent again is not booked twice.
+KEEP_STEP_DAYS = environment.days("BRAKELINE_KEEP_STEP_DAYS", 400, minimum=7)
 REDIS_URL = environment.redis_url()
 # Without Redis, the web process runs the Celery worker and beat in threads of its own.
 EMBEDDED = not REDIS_URL

@@ -77,6 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     link = add(users, "link", "access:print_link", "print a one-time link that sets a person's password")
     link.add_argument("name", nargs="?", help="without a name, the link makes a new admin")
 
+    backup = add(commands, "backup", "backup:backup", "write a backup, also while the server runs")
+    backup.add_argument("file", help="a new file, or - for standard output")
+    restore = add(commands, "restore", "backup:restore", "put a backup into this installation, on either database")
+    restore.add_argument("file", help="a backup, or - for standard input")
+    restore.add_argument("--replace", action="store_true", help="discard all the data that this installation has")
+
     # These parse their own arguments, and are listed here for the help alone.
     commands.add_parser("verify", help="check that counters, rollups and steps agree")
     commands.add_parser("replay", help="try a policy on recorded runs; needs no server")

@@ -26,9 +26,13 @@ def prepare(migrate: bool = True) -> None:
     if connection.vendor == "postgresql":
         atexit.register(connection.close_pool)  # type: ignore[attr-defined]
     if migrate:
-        with _migration_lock():
+        with migration_lock():
             _migrate()
         connections.close_all()
+
+
+def key_fingerprint() -> str:
+    return salted_hmac("fingerprint", "").hexdigest()
 
 
 def check_shared_settings() -> None:
@@ -37,7 +41,7 @@ def check_shared_settings() -> None:
         return
     from redis import RedisError
 
-    mine = salted_hmac("fingerprint", "").hexdigest()
+    mine = key_fingerprint()
     try:
         theirs = cache.get("secret-key", mine)
         cache.set("secret-key", mine, None)
@@ -52,7 +56,7 @@ def check_shared_settings() -> None:
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
         # Also covers the first connection, whose switch to WAL fails at once if another is making it.
         with FileLock(settings.DATA_DIR / "migrate.lock"):

@@ -1,0 +1,1 @@
+"""Ages out arguments and results, then steps. Sessions, counters and rollups stay for ever."""

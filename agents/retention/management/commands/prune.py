@@ -1,0 +1,17 @@
+"""age out old payloads and steps now, at full speed"""
+
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from agents.retention import ageing
+from ledger import clock
+
+
+class Command(BaseCommand):
+    help = __doc__
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        payloads, steps = map(sum, zip(ageing.Aged(), *ageing.age_out(clock.now_ms()), strict=True))
+        self.stdout.write(f"Steps that lost their arguments and results: {payloads:,}. Steps deleted: {steps:,}.")

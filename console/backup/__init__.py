@@ -1,0 +1,1 @@
+"""Backups in one format for both databases, so that restoring one is also how an installation moves."""
