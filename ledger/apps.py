@@ -6,6 +6,7 @@ class LedgerConfig(AppConfig):
     name = "ledger"
 
     def ready(self) -> None:
-        from ledger.locks import install_turnstile
+        from ledger.locks import install_keepalive, install_turnstile
 
+        connection_created.connect(install_keepalive)
         connection_created.connect(install_turnstile)

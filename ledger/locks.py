@@ -8,10 +8,11 @@ import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
-from django.db import OperationalError
+from django.db import Error, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 from filelock import FileLock, Timeout
 
@@ -19,9 +20,13 @@ from ledger.bulk import Table, on_postgresql, run, send
 from ledger.models import Tenant
 
 PATIENT_MS = 10_000
+# How a transaction that locks tenants shows in pg_stat_activity, and how long it may leave PostgreSQL waiting.
+_WRITER = "brakeline writer"
+_STALLED_S = 15
 _WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
 
 _tenants = Table(Tenant)
+_kept_alive: WeakSet[Any] = WeakSet()
 _jobs: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -32,8 +37,9 @@ def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_bu
         send(
             "SELECT set_config('lock_timeout', %s, true), set_config('enable_seqscan', 'off', true), "
             "set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), "
-            "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)",
-            [str(timeout_ms)],
+            "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true), "
+            "set_config('application_name', %s, true)",
+            [str(timeout_ms), _WRITER],
         )
         if shared and not skip_busy:
             send("SELECT pg_advisory_xact_lock(%s::bigint)::text", [_key("shared caps")])
@@ -44,6 +50,20 @@ def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_bu
 def try_shared() -> bool:
     """Take the lock of the shared caps if it is free. Never waiting, it may come after the tenants' locks."""
     return not on_postgresql() or run("SELECT pg_try_advisory_xact_lock(%s::bigint)", [_key("shared caps")])[0][0]
+
+
+def evict_stalled_writers() -> None:
+    """Roll back the transaction of a process that froze or vanished with locks, which would hold them for ever.
+
+    PostgreSQL's own timeout for idle transactions does not run while a pipeline is open.
+    """
+    with suppress(Error):
+        run(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() "
+            "AND usename = current_user AND application_name = %s AND wait_event IN ('ClientRead', 'ClientWrite') "
+            f"AND state_change < now() - interval '{_STALLED_S} s'",
+            [_WRITER],
+        )
 
 
 def is_lock_timeout(error: Exception) -> bool:
@@ -88,6 +108,15 @@ class Turnstile:
                 return execute(sql, params, many, context)
         except Timeout as error:
             raise OperationalError("database is locked") from error
+
+
+def install_keepalive(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """Has PostgreSQL free the jobs of a worker whose machine is lost within 15 s, where it would take two hours."""
+    if connection.vendor == "postgresql" and connection.connection not in _kept_alive:
+        send("SET tcp_keepalives_idle = 5")
+        send("SET tcp_keepalives_interval = 2")
+        send("SET tcp_keepalives_count = 5")
+        _kept_alive.add(connection.connection)
 
 
 def install_turnstile(connection: BaseDatabaseWrapper, **_: Any) -> None:

@@ -59,22 +59,15 @@ def shared_servers(request):
         yield cache(lambda database: stack.enter_context(_new_server(request, database)))
 
 
-@contextmanager
-def _showing_new_log_lines(server):
-    seen = {process: len(process.log) for process in server.processes}
-    yield server
-    print(*(process.log[seen.get(process, 0) :] for process in server.processes), sep="", end="")
-
-
 @pytest.fixture
 def server(shared_servers, database):
-    with _showing_new_log_lines(shared_servers(database)) as shared:
+    with shared_servers(database).showing_new_log_lines() as shared:
         yield shared
 
 
 @pytest.fixture
 def embedded_server(shared_servers):
-    with _showing_new_log_lines(shared_servers("sqlite")) as shared:
+    with shared_servers("sqlite").showing_new_log_lines() as shared:
         yield shared
 
 
@@ -83,7 +76,7 @@ def new_server(request):
     with ExitStack() as stack:
 
         def start(database="sqlite", **options):
-            own = stack.enter_context(_showing_new_log_lines(_new_server(request, database, **options)))
+            own = stack.enter_context(_new_server(request, database, **options).showing_new_log_lines())
             return stack.enter_context(own)
 
         yield start

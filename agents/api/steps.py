@@ -1,6 +1,7 @@
 """`POST /api/v1/steps` and `/visits`, as plain ASGI: Django's request cycle would cost ten times the step itself."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 from agents import keys
 from agents.api.decoding import decode, tidy, too_large
 from agents.config import current_config, known_config
-from agents.gate.intake import Item, prepare, prepare_visit, problem
+from agents.gate.intake import Item, prepare, prepare_visit, problem, tenant_for
 from agents.gate.queue import gate
 from agents.models import ApiKey, KeyRole
 from agents.watch.meter import meter
@@ -23,6 +24,12 @@ PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
+
+class _Whose(msgspec.Struct):
+    tenant: str
+
+
+_whose = msgspec.json.Decoder(_Whose)
 _one = msgspec.json.Decoder(wire.StepRequest)
 _visit = msgspec.json.Decoder(wire.Visit)
 _many = msgspec.json.Decoder(list[msgspec.Raw])
@@ -45,7 +52,9 @@ async def application(scope: Mapping[str, Any], receive: Receive, send: Send) ->
         elif body.lstrip()[:1] == b"[":
             answer = await _answer_all(key, body)
         else:
-            item = prepare(key, decode(_one, body))
+            request = decode(_one, body)
+            gate.require_room(tenant_for(key, request.tenant))
+            item = prepare(key, request)
             await gate.submit([item])
             answer = item.answer
     except Refused as error:
@@ -108,6 +117,8 @@ async def _answer_all(key: ApiKey, body: bytes) -> list[wire.Reply | wire.Proble
         raise Refused(f"An array may hold {wire.MAX_ITEMS:,} requests at most", status=413)
     entries: list[Item | wire.Problem] = []
     records = 0
+    with suppress(msgspec.DecodeError, IndexError):
+        gate.require_room(key.tenant.name if key.tenant else _whose.decode(raw_items[0]).tenant)
     for raw in raw_items:
         try:
             request = decode(_one, raw)

@@ -13,7 +13,7 @@ from agents.config import Config, current_config
 from agents.gate.batch import run_batch
 from agents.gate.intake import Job, problem
 from ledger.errors import Refused
-from ledger.locks import is_lock_timeout
+from ledger.locks import evict_stalled_writers, is_lock_timeout
 
 # Sizes are in checks and records.
 BATCH_SIZE = 512
@@ -22,6 +22,9 @@ MAX_QUEUED_PER_TENANT = 2000
 # Shorter than the SDK's timeout, so that a caller hears "wait" and not silence.
 MAX_WAIT_S = 2.0
 BUSY_RETRY_S = 0.05
+# A transaction that has hung for this long may still commit. Its callers are told to ask again, which ids make safe.
+STALLED_S = 8.0
+_OVERDUE_CHECK_S = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -52,27 +55,38 @@ class Gate:
         self._pump: asyncio.Task[None] | None = None
         self._arrival: asyncio.Event | None = None
         self._lookup: Future[Config] | None = None
+        self._committing: list[Ticket] = []
+        self._watching = False
+
+    def require_room(self, tenant: str) -> None:
+        """Ask before preparing a request, so that refusing a flood costs little."""
+        queued = self._queued.get(tenant, 0)
+        if queued >= MAX_QUEUED_PER_TENANT or (queued and self._total >= MAX_QUEUED) or self._total >= 2 * MAX_QUEUED:
+            raise Refused("Too many requests are waiting. Try again shortly.", status=503)
 
     async def submit(self, items: Sequence[Job]) -> None:
         """Return once every item has its answer."""
         ticket, line = Ticket(items), items[0].tenant
-        queued = self._queued.get(line, 0)
-        if queued >= MAX_QUEUED_PER_TENANT or (queued and self._total >= MAX_QUEUED) or self._total >= 2 * MAX_QUEUED:
-            raise Refused("Too many requests are waiting. Try again shortly.", status=503)
-        self._queued[line] = queued + ticket.size
+        self.require_room(line)
+        self._queued[line] = self._queued.get(line, 0) + ticket.size
         self._total += ticket.size
         self._lines.setdefault(line, deque()).append(ticket)
         if self._pump is None:
             self._pump = asyncio.create_task(self._run())
         elif self._arrival:
             self._arrival.set()
+        if not self._watching:
+            self._watch()
         await ticket.done
 
     async def fresh_config(self) -> Config:
         """The configuration as committed now. Callers that come before the look-up has begun share it."""
         if self._lookup is None or self._lookup.running() or self._lookup.done():
             self._lookup = self._thread.submit(_read_config)
-        return await asyncio.shield(asyncio.wrap_future(self._lookup))
+        try:
+            return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self._lookup)), STALLED_S)
+        except TimeoutError:
+            raise _busy() from None
 
     async def drain(self) -> None:
         if self._pump:
@@ -97,6 +111,22 @@ class Gate:
         finally:
             self._pump = None
 
+    def _watch(self) -> None:
+        """Answers overdue callers while the gate's thread waits for a database that hangs."""
+        now = time.monotonic()
+        for name, line in list(self._lines.items()):
+            while line and now > line[0].deadline:
+                _fail(line[0].items, _busy())
+                self._finish(line.popleft())
+            if not line:
+                del self._lines[name]
+        for ticket in (*self._committing, *self._parked):
+            if now > ticket.deadline + STALLED_S - MAX_WAIT_S and not ticket.done.done():
+                ticket.done.set_exception(_busy())
+        self._watching = self._pump is not None
+        if self._watching:
+            asyncio.get_running_loop().call_later(_OVERDUE_CHECK_S, self._watch)
+
     def _take(self) -> list[Ticket]:
         tickets, size = [], 0
         while self._lines and size < BATCH_SIZE:
@@ -112,11 +142,13 @@ class Gate:
         now = time.monotonic()
         for ticket in tickets:
             if now > ticket.deadline:
-                _fail(ticket.items, Refused("The database is busy. Try again shortly.", status=503))
+                _fail(ticket.items, _busy())
         items = [
             item for each in tickets for item in each.items if item.answer is None and item.tenant not in self._busy
         ]
+        self._committing = tickets
         await asyncio.get_running_loop().run_in_executor(self._thread, decide_all, items, skip_busy)
+        self._committing = []
         for ticket in tickets:
             if waiting := [item.tenant for item in ticket.items if item.answer is None]:
                 self._busy.update(waiting)
@@ -139,6 +171,7 @@ def decide_all(items: Sequence[Job], skip_busy: bool, reconnected: bool = False)
         run_batch(items, skip_busy=skip_busy)
     except (OperationalError, InterfaceError) as error:
         if is_lock_timeout(error) and not skip_busy:
+            evict_stalled_writers()
             return decide_all(items, True, reconnected)
         was_connected = connection.connection is not None and not connection.is_usable()
         connection.close()
@@ -167,6 +200,10 @@ def _read_config() -> Config:
         except (OperationalError, InterfaceError):
             connection.close()
     raise _unavailable()
+
+
+def _busy() -> Refused:
+    return Refused("The database is busy. Try again shortly.", status=503)
 
 
 def _unavailable() -> Refused:

@@ -1,42 +1,53 @@
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
 from tests.faults.drill import Drill
+from tests.support.server import Server
 from tests.support.services import Postgres, Redis
 
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if "new_drill" in item.fixturenames:
-            item.add_marker(pytest.mark.timeout(300 * config.getoption("fault_rounds")))
+        if "drills" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(400 * config.getoption("fault_rounds")))
 
 
-@pytest.fixture
-def new_drill(request, new_server, pytestconfig):
+@pytest.fixture(scope="package")
+def drills(request, tmp_path_factory, pytestconfig):
+    """One installation for each database lives through every fault in turn."""
     with ExitStack() as stack:
 
-        def start(database, **options):
-            own = [None, None]
+        @cache
+        def install(database):
+            services = []
             if database == "postgres":
                 # The shared services skip the test if they are not installed.
                 for name in ("postgres", "redis"):
                     request.getfixturevalue(name)
-                own = [stack.enter_context(service()) for service in (Postgres, Redis)]
-                options |= {"database_url": own[0].new_database(), "redis_url": own[1].new_database()}
-            server = new_server(database, **options)
-            stack.callback(server.kill)
-            return Drill(server, *own, pytestconfig.getoption("fault_rounds"), pytestconfig.getoption("fault_seed"))
+                services = [stack.enter_context(service()) for service in (Postgres, Redis)]
+            server = Server(tmp_path_factory.mktemp("faults"), *[each.new_database() for each in services])
+            options = map(pytestconfig.getoption, ("fault_rounds", "fault_seed"))
+            drill = Drill(server, *(services or (None, None)), *options)
+            stack.enter_context(server)
+            return drill
 
-        yield start
+        yield install
+
+
+def _mended(drill):
+    drill.mend()
+    with drill.server.showing_new_log_lines():
+        yield drill
 
 
 @pytest.fixture
-def drill(new_drill, database):
-    return new_drill(database)
+def drill(drills, database):
+    yield from _mended(drills(database))
 
 
 @pytest.fixture
-def cluster(new_drill, postgres):
-    """A drill on PostgreSQL and Redis, with two web processes, a worker and beat."""
-    return new_drill("postgres")
+def cluster(drills, postgres):
+    """The drill on PostgreSQL and Redis, with two web processes, a worker and beat."""
+    yield from _mended(drills("postgres"))

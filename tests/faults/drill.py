@@ -1,12 +1,15 @@
-"""An installation of the test's own, and the drill that every fault is put through."""
+"""An installation with services of its own, and the drill that every fault is put through."""
 
+import os
 import random
 import resource
 import signal
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tests.faults.traffic import Traffic
 from tests.support.processes import wait_for
+from tests.support.server import unique
 
 _SET_UP = """
 from agents import keys
@@ -18,22 +21,38 @@ print(keys.create_key("agent"), keys.create_key("admin"))
 
 class Drill:
     def __init__(self, server, postgres, redis, rounds, seed):
+        server.env["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).parent / 'shifted'}"
+        server.env["CLOCK_SHIFT_FILE"] = str(server.folder / "clock-shift")
+        (server.folder / "clock-shift").touch()
         self.server, self.postgres, self.redis, self.rounds, self.seed = server, postgres, redis, rounds, seed
-        self.random = random.Random(seed)
+        self.shift_clocks(0)
         server.agent_key, server.admin_key = server.python(_SET_UP).split()
+
+    def mend(self):
+        """Undoes whatever the last test left, even one that failed."""
+        self.shift_clocks(0)
+        for service in filter(None, (self.postgres, self.redis)):
+            supervise(service)
+        self.server.start()
+
+    def shift_clocks(self, seconds):
+        """Those of Brakeline's processes alone."""
+        with (self.server.folder / "clock-shift").open("r+b") as file:
+            file.write(seconds.to_bytes(8, signed=True))
 
     def run(self, fault):
         """`fault(traffic)` is a context manager. It mends only what a supervisor would, as it exits."""
+        moments = random.Random(self.seed)
         with Traffic(self.server, self.seed) as traffic:
-            for number in range(self.rounds):
-                traffic.overspend(f"spent-{number}")
-                traffic.kill_soon(f"killed-before-{number}").result()
-                traffic.flow(self.random.randint(60, 120))
+            for _ in range(self.rounds):
+                traffic.overspend(unique("spent"))
+                traffic.kill_soon(unique("killed-before")).result()
+                traffic.flow(moments.randint(40, 80))
                 with fault(traffic):
-                    kill = traffic.kill_soon(f"killed-during-{number}")
+                    kill = traffic.kill_soon(unique("killed-during"))
                 kill.result()
-                traffic.flow(60)
-                self._see_a_worker_work(traffic, f"silent-{number}")
+                traffic.flow(40)
+                self._see_a_worker_work(traffic, unique("silent"))
         traffic.check_the_books()
         for name in traffic.ended:
             assert self.server.session(name, name)["state"] == ("killed" if "killed" in name else "stopped")

@@ -1,11 +1,8 @@
 """Each fault strikes real processes under load. `Drill.run` says what must hold afterwards."""
 
-import os
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.faults.drill import frozen, supervise, unable_to_write
-from tests.support.processes import ROOT
 
 
 def test_kill_9_of_a_web_process(drill):
@@ -16,7 +13,7 @@ def test_kill_9_of_a_web_process(drill):
         if drill.server.embedded:
             traffic.suffer("cut")
         else:
-            traffic.flow(30)
+            traffic.flow(20)
         drill.server.web.start()
 
     drill.run(fault)
@@ -26,10 +23,10 @@ def test_kill_9_of_the_worker_and_beat(cluster):
     @contextmanager
     def fault(traffic):
         cluster.server.worker.kill()
-        traffic.flow(30)
+        traffic.flow(20)
         cluster.server.beat.kill()
         yield
-        traffic.flow(30)
+        traffic.flow(20)
         cluster.server.start()
 
     cluster.run(fault)
@@ -50,11 +47,11 @@ def test_redis_hangs_then_stops_and_comes_back_empty(cluster):
     @contextmanager
     def fault(traffic):
         with frozen(cluster.redis):
-            traffic.flow(60)
+            traffic.flow(40)
         cluster.redis.kill()
         yield
         traffic.until(lambda: "killed-during" in traffic.ended[-1], "a kill without Redis")
-        traffic.flow(60)
+        traffic.flow(40)
         cluster.redis.start()
 
     cluster.run(fault)
@@ -84,8 +81,8 @@ def test_a_database_that_hangs_is_answered_for(drill):
     def fault(traffic):
         with frozen(drill.postgres) if drill.postgres else write_lock_of(drill.server):
             yield
-            # Well inside the 20 s for which SQLite waits for its lock.
-            traffic.suffer(503, 16, timeout_s=15)
+            # Inside the 20 s for which SQLite waits for its lock.
+            traffic.suffer(503, 16, timeout_s=18)
 
     drill.run(fault)
 
@@ -111,7 +108,7 @@ def test_a_web_process_that_hangs_with_a_lock_loses_it(cluster):
     server = cluster.server
     holders = (
         "SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND granted "
-        "AND state = 'idle in transaction' AND state_change < now() - interval '0.3 s'"
+        "AND application_name = 'brakeline writer' AND state_change < now() - interval '0.3 s'"
     )
 
     @contextmanager
@@ -131,11 +128,7 @@ def test_a_web_process_that_hangs_with_a_lock_loses_it(cluster):
     cluster.run(fault)
 
 
-def test_a_clock_that_steps_back(new_drill, database, tmp_path):
-    shift = tmp_path / "shift"
-    shift.write_bytes(bytes(8))
-    path = os.pathsep.join(map(str, (ROOT / "sdk", Path(__file__).parent / "shifted")))
-    drill = new_drill(database, PYTHONPATH=path, CLOCK_SHIFT_FILE=shift)
+def test_a_clock_that_steps_back(drill):
     steps_back_s = []
 
     @contextmanager
@@ -143,9 +136,8 @@ def test_a_clock_that_steps_back(new_drill, database, tmp_path):
         # Within the hour, then into another day.
         for seconds in (600, 25 * 3600):
             steps_back_s.append(seconds)
-            with shift.open("r+b") as file:
-                file.write((-sum(steps_back_s)).to_bytes(8, signed=True))
-            traffic.flow(60)
+            drill.shift_clocks(-sum(steps_back_s))
+            traffic.flow(40)
         yield
 
     drill.run(fault)

@@ -11,6 +11,7 @@ from threading import Event
 from urllib.parse import urlsplit
 
 from tests.support.processes import wait_for
+from tests.support.server import unique
 
 AGENTS = 8
 MAX_STEPS = 20_000
@@ -67,7 +68,7 @@ class Traffic:
         # Sessions whose kill was acknowledged, or whose budget is spent.
         self.ended = []
         self.abandoned = False
-        self._tenant = self._session = 0
+        self._prefix, self._tenant, self._session = unique("load"), 0, 0
         self._stop = Event()
         self._pool = ThreadPoolExecutor(AGENTS + 8)
         self._jobs = []
@@ -134,7 +135,7 @@ class Traffic:
     def _step(self, caller, step):
         """All agents share one session and one tenant, and move on when its cap stops them."""
         tenant, session, cents = self._tenant, self._session, caller.random.randint(20, 50)
-        who = {"tenant": f"load-{tenant}", "session": f"s{session}"}
+        who = {"tenant": f"{self._prefix}-{tenant}", "session": f"s{session}"}
         call = caller.random.choice([("llm", "gpt-4o"), ("tool", "search"), ("http", "api.example.com")])
         check = {"id": step, "kind": call[0], "name": call[1], "args": step, "estimate": {"cost_usd": usd(cents)}}
         reply = caller.send(who | {"check": check})
@@ -163,7 +164,7 @@ class Traffic:
         rows = self.server.query(
             "SELECT t.name, s.key, step.key, step.day, step.phase, step.cost_nanos FROM agents_step step "
             "JOIN agents_session s ON s.id = step.session_id JOIN ledger_tenant t ON t.id = s.tenant_id "
-            "WHERE t.name LIKE 'load-%'"
+            f"WHERE t.name LIKE '{self._prefix}-%'"
         )
         done = sorted((row[:3], row[5]) for row in rows if row[4] == "done")
         assert done == sorted((step, cents * NANOS_PER_CENT) for step, cents in self.booked.items())

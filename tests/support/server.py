@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -45,7 +45,7 @@ class Server:
         self.database_url, self.redis_url = database_url, redis_url
         self.embedded = redis_url is None
         self.env = clean_env(
-            PYTHONPATH=env.pop("PYTHONPATH", ROOT / "sdk"),
+            PYTHONPATH=ROOT / "sdk",
             BRAKELINE_DATA_DIR=self.data_dir,
             BRAKELINE_DATABASE_URL=database_url or "",
             BRAKELINE_REDIS_URL=redis_url or "",
@@ -105,6 +105,12 @@ class Server:
     @property
     def log(self):
         return "\n".join(process.log for process in self.processes)
+
+    @contextmanager
+    def showing_new_log_lines(self):
+        seen = {process: len(process.log) for process in self.processes}
+        yield self
+        print(*(process.log[seen.get(process, 0) :] for process in self.processes), sep="", end="")
 
     # Commands
 
