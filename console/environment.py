@@ -190,7 +190,7 @@ def database(folder: Path) -> dict[str, Any]:
         }
     if not parts.path.strip("/"):
         raise BadSetting(f"BRAKELINE_DATABASE_URL names no database. Write it like {example}.")
-    config = dict(dj_database_url.parse(text("BRAKELINE_DATABASE_URL"), conn_health_checks=True))
+    config = dict(dj_database_url.parse(text("BRAKELINE_DATABASE_URL"))) | {"ENGINE": "console.postgresql"}
     options: Any = config.get("OPTIONS", {})
     pool = {
         "min_size": 1,

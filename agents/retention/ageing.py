@@ -30,6 +30,10 @@ class _Old(NamedTuple):
     started_ms: int
 
 
+def age_out_all(now_ms: int) -> Aged:
+    return Aged(*map(sum, zip(Aged(), *age_out(now_ms), strict=True)))
+
+
 def age_out(now_ms: int) -> Iterator[Aged]:
     """Does one batch each time that it is advanced, and says what went."""
     if days := settings.KEEP_PAYLOAD_DAYS:

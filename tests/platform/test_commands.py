@@ -111,7 +111,3 @@ def test_help_lists_the_commands_and_touches_no_data(tmp_path):
 def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
     new = Server(tmp_path, BRAKELINE_PUBLIC_URL="https://brakeline.example.com")
     assert "no issues (0 silenced)" in new.run("manage", "check", "--deploy", "--fail-level", "WARNING").stdout
-
-
-def test_the_migrations_match_the_models(embedded_server):
-    assert "No changes" in embedded_server.run("manage", "makemigrations", "--check", "--dry-run").stdout

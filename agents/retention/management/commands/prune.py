@@ -13,5 +13,5 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
-        payloads, steps = map(sum, zip(ageing.Aged(), *ageing.age_out(clock.now_ms()), strict=True))
+        payloads, steps = ageing.age_out_all(clock.now_ms())
         self.stdout.write(f"Steps that lost their arguments and results: {payloads:,}. Steps deleted: {steps:,}.")
