@@ -31,7 +31,7 @@ def drills(request, tmp_path_factory, pytestconfig):
             options = map(pytestconfig.getoption, ("fault_rounds", "fault_seed"))
             drill = Drill(server, *(services or (None, None)), *options)
             stack.enter_context(server)
-            return drill
+            return drill.set_up()
 
         yield install
 

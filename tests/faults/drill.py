@@ -26,7 +26,10 @@ class Drill:
         (server.folder / "clock-shift").touch()
         self.server, self.postgres, self.redis, self.rounds, self.seed = server, postgres, redis, rounds, seed
         self.shift_clocks(0)
-        server.agent_key, server.admin_key = server.python(_SET_UP).split()
+
+    def set_up(self):
+        self.server.agent_key, self.server.admin_key = self.server.python(_SET_UP).split()
+        return self
 
     def mend(self):
         """Undoes whatever the last test left, even one that failed."""
