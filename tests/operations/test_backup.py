@@ -122,7 +122,11 @@ def test_a_restore_that_fails_late_changes_nothing(blank, database, tmp_path):
         assert server.query("SELECT name FROM ledger_tenant") == [("mine",)]
 
 
-@pytest.mark.parametrize("content", [b"", b"SQLite format 3\0", gzip.compress(b"{}\n"), gzip.compress(bytes(2**24))])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"SQLite format 3\0", gzip.compress(b"{}\n"), gzip.compress(bytes(2**24))],
+    ids=["empty", "sqlite", "json", "bomb"],
+)
 def test_another_kind_of_file_is_named_as_such(content):
     with pytest.raises(Refused, match="not a file that `brakeline backup` wrote"):
         Reader(io.BytesIO(content))
