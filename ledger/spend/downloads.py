@@ -18,7 +18,8 @@ from ledger.spend.reading import rollups_in, tenants_in
 IN_PROCESS_ROWS = 1000
 IN_PROCESS_TENANTS = 30
 MAX_PROCESSES = 2
-_LOWEST_PRIORITY = 19
+# About a tenth of a busy core. At the lowest priority an export would hardly move while the gate is busy.
+_NICENESS = 10
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -58,7 +59,7 @@ async def _output_of(arguments: list[str]) -> AsyncIterator[bytes]:
         assert process.stdout
         try:
             if hasattr(os, "setpriority"):
-                os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
+                os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
             while chunk := await process.stdout.read(256 * 1024):
                 yield chunk
             if await process.wait():
