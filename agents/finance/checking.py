@@ -232,12 +232,13 @@ def _tenant_counter_faults(
     steps = _steps(tenant).values_list("day", F("started_ms") / _QUARTER_MS * _QUARTER_MS, "pooled")
     parts = CorrectionPart.objects.filter(correction__tenant=tenant).values_list("day", "utc_day_ms", "pooled")
     expected: Tally[Any] = Tally()
-    for day, at_ms, pooled, spent, held in (
+    sums: tuple[tuple[Any, ...], ...] = (
         *steps.annotate(
             spent=Sum("cost_nanos", filter=_BOOKED, default=0), held=Sum("cost_nanos", filter=_RUNNING, default=0)
         ),
         *((*row, 0) for row in parts.annotate(spent=Sum("nanos"))),
-    ):
+    )
+    for day, at_ms, pooled, spent, held in sums:
         for period, account in counter_keys(tenant.id, day, at_ms, pooled):
             tally = expected if account == tenant.id else shared
             tally.update({(period, account, "spent"): spent, (period, account, "held"): held})

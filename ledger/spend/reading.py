@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 import msgspec
-from django.db.models import QuerySet, Sum
+from django.db.models import Aggregate, QuerySet, Sum
 
 from ledger.errors import Refused
 from ledger.models import Rollup, Tenant
@@ -18,6 +18,7 @@ from ledger.spend.models import Summary
 from ledger.spend.summaries import Dimension, Value
 
 _decode = msgspec.json.Decoder(Value).decode
+_SUMS: list[Aggregate] = [Sum(name) for name in Amounts._fields]
 
 
 class Line(NamedTuple):
@@ -79,7 +80,7 @@ class Spend:
         """All days together, by basis. Only all tenants together have this."""
         assert self.tenant_ids is None
         rows = Summary.objects.filter(account=summaries.EVERYONE, dimension=summaries.BASIS.name).values_list("value")
-        stored = ((_decode(row[0])[0], Amounts._make(row[1:])) for row in rows.annotate(*map(Sum, Amounts._fields)))
+        stored = ((_decode(row[0])[0], Amounts._make(row[1:])) for row in rows.annotate(*_SUMS))
         return summed((*stored, *((slot.basis, amounts) for slot, amounts in self._unfolded)))
 
     def hourly(self, days: Days) -> dict[tuple[int, str], Amounts]:
@@ -87,7 +88,7 @@ class Spend:
         if self.tenant_ids is None:
             found = self._sums(summaries.HOUR, [str(day) for day in days.each()])
             return {(int(hour_ms), basis): amounts for (_, (hour_ms, basis)), amounts in found.items()}
-        rows = rollups_in(days, self.tenant_ids).values_list("hour_ms", "basis").annotate(*map(Sum, Amounts._fields))
+        rows = rollups_in(days, self.tenant_ids).values_list("hour_ms", "basis").annotate(*_SUMS)
         return summed(((row[0], row[1]), Amounts._make(row[2:])) for row in rows)
 
     def models_by_utc_day(self, days: Days) -> dict[tuple[str, Value], Amounts]:
@@ -120,8 +121,7 @@ class Spend:
             )
         else:
             stored = (
-                (("", _decode(row[0])), Amounts._make(row[1:]))
-                for row in rows.values_list("value").annotate(*map(Sum, Amounts._fields))
+                (("", _decode(row[0])), Amounts._make(row[1:])) for row in rows.values_list("value").annotate(*_SUMS)
             )
         wanted = set(periods)
         fresh = (
