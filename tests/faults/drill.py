@@ -2,9 +2,9 @@
 
 import os
 import random
-import resource
 import signal
-from contextlib import contextmanager, suppress
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.faults.traffic import Traffic
@@ -95,12 +95,13 @@ def unable_to_write(process):
 
     def limit(size):
         for pid in process.family():
-            with suppress(ProcessLookupError):
-                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+            # As the user that it was started as. A child may have ended by now.
+            command = ["prlimit", f"--pid={pid}", f"--fsize={size}:"]
+            subprocess.run(command, user=process.options.get("user"), cwd="/", stderr=subprocess.DEVNULL)
 
     limit(0)
     try:
         yield
     finally:
         if process.running:
-            limit(resource.RLIM_INFINITY)
+            limit("unlimited")

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
+from tests.support.processes import wait_for
 from tests.support.server import unique
 
 # Arrays let one small client outrun the server.
@@ -83,20 +84,21 @@ def test_ten_times_the_load_is_shed_and_harms_no_neighbour(drill):
         check = {"id": unique(), "kind": "tool", "name": "search"}
         return server.post_steps({"tenant": tenant, "session": session, "check": check}).json().get("verdict", "shed")
 
-    with ThreadPoolExecutor(1) as pool:
-        before = flood.outcomes["at_once"]
+    def kill_in_the_flood(shed_before):
+        wait_for(lambda: flood.outcomes["at_once"] > shed_before, what="the flood to be shed")
+        return server.manage("PATCH", "tenants", flood.tenant, "sessions", "runaway", state="killed")
+
+    with ThreadPoolExecutor(2) as pool:
+        killing = pool.submit(kill_in_the_flood, flood.outcomes["at_once"])
         flooding = pool.submit(flood.run, CONNECTIONS, SECONDS * drill.rounds, 10 * sustainable)
-        killed = False
         while not flooding.done():
             neighbour[ask(quiet, unique())] += 1
-            if not killed and flood.outcomes["at_once"] > before:
-                killed = server.manage("PATCH", "tenants", flood.tenant, "sessions", "runaway", state="killed")
         offered = flooding.result()
     growth_mib = resident_mib(server.web) - warm_mib
     print(f"Sustainable {sustainable * ITEMS:.0f} steps/s, offered {offered * ITEMS:.0f}: {dict(flood.outcomes)}.")
     print(f"Slowest answer {flood.slowest_s:.1f} s, memory {growth_mib:+.0f} MiB, the neighbour got {dict(neighbour)}.")
 
-    assert killed["state"] == "killed"
+    assert killing.result()["state"] == "killed"
     assert ask(flood.tenant, "runaway") == "stop"
     assert set(neighbour) == {"allow"}
     assert set(flood.outcomes) <= {200, 503, "at_once"}
