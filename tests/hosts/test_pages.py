@@ -33,7 +33,8 @@ def test_an_operator_finds_a_failing_host_limits_it_and_lets_calls_go(embedded_s
     server = embedded_server
     server.manage("PUT", "tenants", tenant, "hosts", "down.example", circuit_cool_down_s=3600)
     report(server, tenant, "healthy", "stats.example", *[200] * 40, 404)
-    page = open_page(server, "/hosts/", "operator", [tenant])
+    page = open_page(server, "/", "operator", [tenant])
+    page.get_by_role("link", name="Hosts", exact=True).click()
     healthy = page.get_by_role("row").filter(has_text="stats.example")
     expect(healthy).to_contain_text("41 of 2,000")
     expect(healthy).to_contain_text("200 × 40")

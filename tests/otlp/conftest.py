@@ -1,6 +1,7 @@
 import pytest
 
 from agents.otlp.spans import JSON, PROTOBUF
+from tests.gate.conftest import gate  # noqa: F401
 from tests.otlp.spans import Exporter
 
 

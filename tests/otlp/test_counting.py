@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agents.otlp import tasks
+from agents.gate.batch import run_batch
+from agents.otlp import intake, tasks
 from agents.otlp.models import Mark
+from agents.otlp.spans import PROTOBUF
 from ledger import clock
-from tests.otlp.spans import CHAT_USD, around, chat, new_id, span, tool
+from tests.otlp.spans import CHAT_USD, around, chat, encode, new_id, span, tool
 
 ARRIVALS = {
     "together": lambda spans: [spans],
@@ -85,6 +87,15 @@ def test_a_call_that_was_checked_is_not_booked_again_from_its_span(otlp):
     otlp.server.step(otlp.tenant, "chat", check={"id": "a", "kind": "llm", "name": "gpt-4o", "trace_id": trace})
     otlp.send(chat(more={"gen_ai.response.model": "gpt-4o-2024-08-06"}, trace=trace), tool(trace=trace))
     assert [step["name"] for step in otlp.rows()] == ["gpt-4o", "search"]
+
+
+def test_a_trace_that_names_its_session_late_becomes_its_sub_agent(gate):
+    root, gate.now_ms = span({"session.id": "chat"}), clock.now_ms()
+    for each in (chat(None, parent=root), root, chat(None, parent=root)):
+        export = intake.decode(encode([each], {"brakeline.tenant": "acme"}, PROTOBUF), PROTOBUF)
+        run_batch(intake.prepare(gate.key, export))
+    early = gate.session(f"trace-{root['traceId']}")
+    assert (early.parent, early.steps, gate.money("chat")) == (gate.session("chat"), 1, ("0.007", "0.00"))
 
 
 def test_old_marks_are_forgotten(db):

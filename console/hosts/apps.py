@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class HostsPagesConfig(AppConfig):
+    name = "console.hosts"
+    label = "hosts_pages"
