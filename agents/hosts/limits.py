@@ -82,7 +82,7 @@ def set_limit(
     """Replace a limit, or with None remove it."""
     # First, because its row lock makes two editors take turns.
     installation.touch()
-    where = {"scope": scope, "tenant": tenant, "name": name}
+    where: dict[str, Any] = {"scope": scope, "tenant": tenant, "name": name}
     before = Limit.objects.filter(**where).values_list("document", flat=True).first()
     after = None if limits is None else msgspec.to_builtins(limits)
     if after is None:

@@ -3,4 +3,4 @@ from django.apps import AppConfig
 
 class HostsPagesConfig(AppConfig):
     name = "console.hosts"
-    label = "hosts_pages"
+    label = "console_hosts"

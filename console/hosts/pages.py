@@ -32,7 +32,7 @@ def _page(request: HttpRequest, rows: QuerySet[Meter]) -> Page[Meter]:
     """Trouble comes first, then the busiest."""
     since_ms = clock.now_ms() - MEMORY_MS
     troubled = ExpressionWrapper(Q(failing=True, last_ms__gte=since_ms), BooleanField())
-    ranked = rows.alias(troubled=troubled).order_by("-troubled", "-day", "-refused", "-used", "id")
+    ranked: QuerySet[Meter] = rows.alias(troubled=troubled).order_by("-troubled", "-day", "-refused", "-used", "id")
     return Paginator(ranked, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
