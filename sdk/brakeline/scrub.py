@@ -85,7 +85,7 @@ def _copy(value: Any, room: list[int], depth: int) -> Any:
         room[0] -= 2 + len(value)
         if depth >= MAX_DEPTH or room[0] < 0:
             raise _TooBigError
-        if type(value) is list:
+        if isinstance(value, list):
             copy = [_copy(item, room, depth + 1) for item in _hide_pair(value)]
         else:
             copy = {}
@@ -190,7 +190,7 @@ def _shrink_text(text: str, room: int) -> str:
 def _shrink_list(items: list[Any], room: int, depth: int) -> list[Any]:
     room -= 24
     share = max(room // len(items), min(room, _MIN_ITEM_CHARS))
-    kept = []
+    kept: list[Any] = []
     for item in _hide_pair(items):
         if room <= _MIN_SHARE_CHARS:
             return [*kept, f"{CUT} {len(items) - len(kept)} more"]
