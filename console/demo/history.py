@@ -20,8 +20,9 @@ from ledger import clock
 DAYS = 30
 _DAY_MS = 24 * clock.HOUR_MS
 _STEP_MS = 2500
-# The live agents and the pages share this process and its database.
-_YIELD_S = 0.1
+# The live agents and the pages share this process and its database, so it writes a little at a time.
+_SCENE_STEPS = 6
+_YIELD_S = 0.01
 _REVIEW_USD = 3
 # No flood: its host remembers the live one, so a request from the past would be told to wait until today.
 _INCIDENTS = {days_ago: [REWORDED_SEARCH] for days_ago in (3, 9, 17)}
@@ -35,16 +36,25 @@ class _Run:
     number: int = 0
     tenant_left_usd: float = 0
 
-    def advance(self) -> StepRequest:
-        """Record the last call, if it ran, and check the next or finish."""
+    def settle(self) -> StepRequest:
+        """Record the last call, if it ran."""
         request, call = self.request, self.call
-        request.record = call and [Record(id=str(self.number), duration_ms=1000 * call.seconds, **call.outcome)]
+        request.record = (
+            [Record(id=str(self.number), duration_ms=1000 * call.seconds, **call.outcome)] if call else None
+        )
+        request.check = self.call = None
+        return request
+
+    def advance(self) -> StepRequest:
+        """Settle, and check the next call or finish."""
+        request = self.settle()
         self.call = call = next(self.calls, None)
         self.number += 1
-        request.check = call and Check(id=str(self.number), kind=call.kind, name=call.name, **call.options)
         request.finish = call is None
-        if call and call.new_turn:
-            request.turn = (request.turn or 0) + 1
+        if call:
+            request.check = Check(id=str(self.number), kind=call.kind, name=call.name, **call.options)
+            if call.new_turn:
+                request.turn = (request.turn or 0) + 1
         return request
 
     def hear(self, answer: Reply | Problem | None) -> bool:
@@ -73,7 +83,6 @@ def write_history(key: ApiKey) -> None:
             parts += _INCIDENTS.get(days_ago, []) if wave else []
             at_ms = day_ms + (wave * 10 + 1) * clock.HOUR_MS + choose.randrange(9 * clock.HOUR_MS)
             _play(key, [_run(part, choose, days_ago) for part in parts], at_ms)
-            sleep(_YIELD_S)
     for tenant in TENANTS:
         _fill_today(key, tenant, choose, now_ms)
 
@@ -100,14 +109,25 @@ def _run(part: Part, choose: Random, days_ago: int) -> _Run:
     return _Run(request, islice(part.script(choose), part.max_calls))
 
 
-# One transaction, so that no worker meets a hold from the past and takes it for abandoned.
-@transaction.atomic
 def _play(key: ApiKey, runs: list[_Run], at_ms: int) -> None:
-    newest, names = Backlog.objects.order_by("id").last(), [run.request.session for run in runs]
     while runs:
-        items = [prepare(key, run.advance()) for run in runs]
-        run_batch(items, now_ms=at_ms)
+        runs = _play_scene(key, runs, at_ms)
+        at_ms += _SCENE_STEPS * _STEP_MS
+        sleep(_YIELD_S)
+
+
+@transaction.atomic
+def _play_scene(key: ApiKey, runs: list[_Run], at_ms: int) -> list[_Run]:
+    """A few steps of each run. It leaves no hold from the past, which a worker would take for abandoned."""
+    newest, names = Backlog.objects.order_by("id").last(), [run.request.session for run in runs]
+    for _ in range(_SCENE_STEPS):
+        if runs:
+            items = [prepare(key, run.advance()) for run in runs]
+            run_batch(items, now_ms=at_ms)
+            runs = [run for run, item in zip(runs, items, strict=True) if run.hear(item.answer)]
         at_ms += _STEP_MS
-        runs = [run for run, item in zip(runs, items, strict=True) if run.hear(item.answer)]
-    Session.objects.filter(key__in=names).update(active=False)
+    if runs:
+        run_batch([prepare(key, run.settle()) for run in runs], now_ms=at_ms)
+    Session.objects.filter(active=True, key__in=names).update(active=False)
     Backlog.objects.filter(id__gt=newest.id if newest else 0).delete()
+    return runs

@@ -1,0 +1,16 @@
+from django.core.management import call_command
+
+from agents import keys
+from agents.config import current_config
+from agents.models import KeyRole, Session, Step
+from console.demo import cast, history
+
+
+def test_the_history_leaves_nothing_running_and_its_books_agree(transactional_db, monkeypatch):
+    monkeypatch.setattr(history, "DAYS", 3)
+    secret = keys.create_key(KeyRole.AGENT, name="demo", created_by=cast.ACTOR)
+    cast.set_up()
+    history.write_history(current_config().keys[keys.fingerprint(secret)])
+    assert set(Step.objects.values_list("phase", flat=True)) == {"done", "skipped"}
+    assert set(Session.objects.exclude(state="finished").values_list("agent", "state")) == {("helpdesk", "stopped")}
+    call_command("verify")
