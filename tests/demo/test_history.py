@@ -1,8 +1,7 @@
-from django.core.management import call_command
-
 from agents import keys
 from agents.config import current_config
 from agents.models import KeyRole, Session, Step
+from agents.verify import find_faults
 from console.demo import cast, history
 
 
@@ -13,4 +12,4 @@ def test_the_history_leaves_nothing_running_and_its_books_agree(transactional_db
     history.write_history(current_config().keys[keys.fingerprint(secret)])
     assert set(Step.objects.values_list("phase", flat=True)) == {"done", "skipped"}
     assert set(Session.objects.exclude(state="finished").values_list("agent", "state")) == {("helpdesk", "stopped")}
-    call_command("verify")
+    assert find_faults() == []
