@@ -18,6 +18,7 @@ from ledger.models import Tenant
 
 logger = logging.getLogger(__name__)
 
+USUAL_SESSIONS = 1000
 MAX_SESSIONS = 10_000
 SLICE_S = 1.0
 KEPT_MS = 7 * 24 * 60 * clock.MINUTE_MS
@@ -34,7 +35,13 @@ def sessions_of(agent: str, tenant: Tenant | None) -> QuerySet[Session]:
 
 @transaction.atomic
 def start_trial(
-    agent: str, draft: Document, *, tenant: Tenant | None = None, based_on: int = 0, actor: str, sessions: int = 1000
+    agent: str,
+    draft: Document,
+    *,
+    tenant: Tenant | None = None,
+    based_on: int = 0,
+    actor: str,
+    sessions: int = USUAL_SESSIONS,
 ) -> Trial:
     """Try the draft on the agent's latest sessions, in place of the actor's unfinished trial. Raises `Refused`."""
     Trial.objects.filter(author=actor, agent=agent, tenant=tenant, finished_ms=None).delete()

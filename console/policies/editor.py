@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
 
 from agents.policies import Document, Outdated, save_policy, stated
-from agents.trials.job import start_trial
+from agents.trials.job import USUAL_SESSIONS, start_trial
 from agents.trials.models import Trial
 from agents.trials.suggestions import MIN_SESSIONS, Suggestion, profile_of
 from console.accounts.access import Can, requires
@@ -67,7 +67,7 @@ def _submit(request: HttpRequest, subject: Subject, base: Document | None) -> Ht
             tenant=subject.tenant,
             based_on=based_on,
             actor=request.user.get_username(),
-            sessions=form.cleaned_data["sessions"],
+            sessions=form.cleaned_data["sessions"] or USUAL_SESSIONS,
         )
     except Outdated:
         subject, before = Subject(subject.agent, subject.tenant), subject.document_at(based_on)

@@ -11,7 +11,7 @@ from django import forms
 from agents.policies import Document
 from agents.rules.policy import MAX_RULES, PRESETS, resolve
 from agents.rules.traffic.limits import host_name
-from agents.trials.job import MAX_SESSIONS
+from agents.trials.job import MAX_SESSIONS, USUAL_SESSIONS
 from brakeline.wire import MAX_ID_LENGTH
 from console.policies.documents import flatten, nest
 from console.policies.inputs import NONE, field_for, shown, stated_value
@@ -47,9 +47,8 @@ class PolicyForm(forms.Form):
     comment = forms.CharField(label="Why (for the history)", required=False, max_length=500)
     sessions = forms.TypedChoiceField(
         label="Try it on",
-        choices=[(size, f"The latest {size:,} sessions") for size in (1000, 100, MAX_SESSIONS)],
+        choices=[(size, f"The latest {size:,} sessions") for size in (USUAL_SESSIONS, 100, MAX_SESSIONS)],
         coerce=int,
-        empty_value=1000,
         required=False,
     )
 

@@ -84,7 +84,7 @@ class Trap:
         scene.over = True
         error = result.exception() if ended else None
         answer = result.result() if ended and not error else None
-        stopped = (error and find_stop(error)) or scene.stopped or (session.stopped if session else None)
+        stopped = (find_stop(error) if error else None) or scene.stopped or (session.stopped if session else None)
 
         ending: Ending
         if scene.ran_away:
