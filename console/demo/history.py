@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from itertools import chain, islice
+from itertools import islice
 from random import Random
 from time import sleep
 
@@ -61,8 +61,7 @@ class _Run:
         """Whether the run has more to say. Like the SDK, it finishes its session after a stop."""
         assert isinstance(answer, Reply) and answer.remaining, answer
         self.tenant_left_usd = float(answer.remaining.tenant_usd)
-        if answer.verdict == "wait" and self.call:
-            self.calls = chain([self.call], self.calls)
+        # A call told to wait is dropped: a limit set by a live agent never lifts for a clock in the past.
         if answer.verdict != "allow":
             self.call = None
         if answer.verdict == "stop":

@@ -36,7 +36,7 @@ def test_the_demo_shows_a_month_healthy_agents_and_both_runaways(new_server, ope
     assert (state, stall > 3) == ("running", True)
     assert summary["live"]["collector"][2] > 3
     assert {"support-bot", "researcher", "coder"} < set(summary["live"])
-    assert summary["halted"] == ["collector", "helpdesk"]
-    assert {"helpdesk"} <= set(summary["refused"]) <= {"collector", "helpdesk"}
+    # The flood reaches its limit after four minutes, so it may or may not have yet.
+    assert set(summary["halted"]) - {"collector"} == set(summary["refused"]) - {"collector"} == {"helpdesk"}
     server.run("verify")
     assert "Demo data" in open_page(server, "/").inner_text("body")
