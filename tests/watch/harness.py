@@ -1,5 +1,3 @@
-import re
-
 from agents.config import current_config
 from agents.watch import (
     actions,
@@ -64,10 +62,10 @@ def add_destination(url, name="On-call", least=Severity.WARNING, tenants=(), sig
     return destination
 
 
-def add_webhook(server, url, tenant=""):
-    """As an admin does. Returns the signing secret."""
+def add_webhook(server, url, tenant="", copies=1):
+    """As an admin does."""
     form = {"name": f"Hook {tenant}", "kind": "webhook", "url": url, "min_severity": 2, "tenants": tenant}
     client = server.sign_in(server.user("admin"))
-    page = form_post(client, "/destinations/new/", form).text
+    for _ in range(copies):
+        assert "whsec_" in form_post(client, "/destinations/new/", form).text
     client.close()
-    return re.search(r"whsec_[\w+/=]+", page)[0]

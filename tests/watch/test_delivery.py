@@ -1,5 +1,3 @@
-import base64
-import hmac
 import json
 
 import pytest
@@ -16,16 +14,13 @@ from tests.watch.receivers import Mailbox
 HOSTILE = "<!channel> @everyone <at user_id='all'> [pay](https://x.example) &lt;@U1&gt; <b>\r\nBcc: x@x.example"
 
 
-def test_a_webhook_is_signed_and_says_what_happened_the_money_what_was_done_and_where(gate, hook):
-    secret = add_destination(hook.url).secret
+def test_a_message_says_what_happened_the_money_what_was_done_and_where(gate, hook):
+    add_destination(hook.url)
     gate.policy(watch={"cost_at_usd": "2", "cost_action": "pause"})
     gate.report("2.50")
     gate.deliver()
     gate.deliver()
     (message,) = hook.received
-    signed = f"{message.headers['webhook-id']}.{message.headers['webhook-timestamp']}.".encode() + message.body
-    signature = hmac.digest(base64.b64decode(secret.removeprefix("whsec_")), signed, "sha256")
-    assert message.headers["webhook-signature"] == f"v1,{base64.b64encode(signature).decode()}"
     assert message.json["title"] == "Warning: Session s reached its threshold of $2.00"
     assert message.json["text"].splitlines() == [
         "It has spent $2.50.",

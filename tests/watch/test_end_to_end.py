@@ -64,8 +64,7 @@ def test_dead_destinations_delay_nothing(new_server, hook):
     server = new_server()
     with Hook() as dead:
         dead.answering.clear()
-        for _ in range(9):
-            add_webhook(server, dead.url)
+        add_webhook(server, dead.url, copies=9)
         add_webhook(server, hook.url)
         for number in range(3):
             fail(server, "acme", f"s{number}")
