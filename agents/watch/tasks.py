@@ -2,6 +2,7 @@ from celery import shared_task
 
 from agents.config import current_config
 from agents.watch import actions, caps, channels, delivery, hosts, routing, silence, surges, tidying, trips, unbooked
+from agents.watch.backdating import PATROL, SURVEY
 from ledger import clock
 from ledger.locks import only_one
 
@@ -32,7 +33,7 @@ def send() -> None:
 
 @shared_task
 def patrol() -> None:
-    with only_one("watch: patrol") as mine:
+    with only_one(PATROL) as mine:
         if mine:
             config = current_config()
             silence.watch_silence(config, clock.now_ms())
@@ -41,7 +42,7 @@ def patrol() -> None:
 
 @shared_task
 def survey() -> None:
-    with only_one("watch: survey") as mine:
+    with only_one(SURVEY) as mine:
         if mine:
             config = current_config()
             surges.watch_surges(config, clock.now_ms())

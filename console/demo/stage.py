@@ -14,6 +14,7 @@ import brakeline
 from agents import keys
 from agents.config import current_config
 from agents.models import ApiKey, KeyRole
+from agents.watch.backdating import backdating
 from console.demo import cast, marker_file
 from console.demo.cast import Part
 from console.demo.history import write_history
@@ -39,7 +40,8 @@ def open_stage(url: str) -> None:
 
 
 def _write_history(key: ApiKey) -> None:
-    write_history(key)
+    with backdating():
+        write_history(key)
     connection.close()
 
 

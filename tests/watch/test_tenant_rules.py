@@ -3,6 +3,7 @@
 from datetime import date
 from random import Random
 
+import msgspec
 import pytest
 
 from agents.hosts.limits import set_limit
@@ -184,8 +185,7 @@ def test_the_demos_healthy_agents_raise_nothing(gate):
                 turn += call.new_turn
                 assert gate.check(call.kind, call.name, args=call.args, turn=turn, **who).verdict == "allow"
                 gate.now_ms += round(1000 * call.seconds)
-                usage = call.usage and {"input_tokens": call.usage.input_tokens, "output_tokens": 400}
-                gate.record(gate.last_id, who["session"], part.tenant, result=call.result, usage=usage)
+                gate.record(gate.last_id, who["session"], part.tenant, **msgspec.to_builtins(call.outcome))
                 gate.work()
             gate.send(finish=True, **who)
             gate.survey()
