@@ -23,7 +23,7 @@ def mark(alerts: QuerySet[Alert], status: Status, *, actor: str) -> int:
 
 @transaction.atomic
 def mute_like(alert: Alert, for_ms: int, *, actor: str) -> None:
-    scope = {"rule": alert.rule, "tenant_id": alert.tenant_id, "agent": alert.agent}
+    scope = {"rule": alert.rule, "tenant_id": alert.tenant_id, "agent": alert.agent, "severity": alert.severity}
     Mute.objects.filter(**scope).delete()
     mute = Mute.objects.create(**scope, until_ms=clock.now_ms() + for_ms, author=actor)
     after = {"until": clock.to_iso(mute.until_ms)}

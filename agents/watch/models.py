@@ -93,6 +93,8 @@ class Mute(models.Model):
     rule = models.TextField(choices=Rule)
     tenant = models.ForeignKey(Tenant, models.PROTECT, null=True)
     agent = models.TextField(default="")
+    # So that muting a cap's warning does not hide its being reached.
+    severity = models.IntegerField(choices=Severity)
     until_ms = models.BigIntegerField()
     author = models.TextField()
 

@@ -30,8 +30,8 @@ def route(now_ms: int) -> None:
 
 @transaction.atomic
 def _address(alerts: list[Alert], now_ms: int) -> None:
-    mutes = set(Mute.objects.filter(until_ms__gt=now_ms).values_list("rule", "tenant_id", "agent"))
-    muted = {alert.id for alert in alerts if (alert.rule, alert.tenant_id, alert.agent) in mutes}
+    mutes = set(Mute.objects.filter(until_ms__gt=now_ms).values_list("rule", "tenant_id", "agent", "severity"))
+    muted = {alert.id for alert in alerts if (alert.rule, alert.tenant_id, alert.agent, alert.severity) in mutes}
     routes = defaultdict[tuple[int, int], set[int | None]](set)
     for destination_id, least, tenant_id in Destination.objects.values_list("id", "min_severity", "tenants"):
         routes[destination_id, least].add(tenant_id)

@@ -10,7 +10,7 @@ def an_alert(world):
 
 
 def a_mute(world):
-    return [Mute.objects.create(rule="failures", tenant=world.tenant, until_ms=2**50, author="test").pk]
+    return [Mute.objects.create(rule="failures", severity=2, tenant=world.tenant, until_ms=2**50, author="test").pk]
 
 
 def with_alerts(world):

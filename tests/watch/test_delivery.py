@@ -128,6 +128,17 @@ def test_a_mute_keeps_alerts_listed_and_acting_but_unsent_until_it_ends(gate, ho
     assert gate.session("muted").state == "paused"
 
 
+def test_muting_a_caps_warning_does_not_hide_its_being_reached(gate, hook):
+    add_destination(hook.url)
+    gate.caps("1")
+    gate.report("0.80")
+    gate.deliver()
+    handling.mute_like(Alert.objects.get(), HOUR_MS, actor="test")
+    gate.report("0.20")
+    gate.deliver()
+    assert [each.json["severity"] for each in hook.received] == ["warning", "critical"]
+
+
 @pytest.fixture
 def services(hook, monkeypatch):
     """Apprise's own plugins, with the services' fixed addresses turned to the loopback hook."""

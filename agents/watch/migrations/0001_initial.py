@@ -189,6 +189,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agent", models.TextField(default="")),
+                ("severity", models.IntegerField(choices=[(1, "Info"), (2, "Warning"), (3, "Critical")])),
                 ("until_ms", models.BigIntegerField()),
                 ("author", models.TextField()),
                 (
