@@ -3,7 +3,7 @@
     python -m bench.integrations [--calls 300] [--only openai] [--peer PATH/TO/litellm]
 
 One client, an embedded server with fsync on, and a mock provider on loopback. A provider's row is one call. A
-framework's row is one run of three steps: model, tool, model. Times are medians; CPU is the mean in this process.
+framework's row is one run of three steps: model, tool, model. Times are medians; CPU is this process's.
 """
 
 import argparse
@@ -168,8 +168,7 @@ def compare(calls: list[Call], length: int, times: int, is_async: bool) -> list[
         asyncio.get_event_loop().run_until_complete(awaited())
     else:
         assert not any(map(isawaitable, timed()))
-    warm = [taken[BLOCK:] for taken in samples]
-    return [Timing(statistics.median(t.ms for t in taken), statistics.mean(t.cpu_ms for t in taken)) for taken in warm]
+    return [Timing(*map(statistics.median, zip(*taken[BLOCK:], strict=True))) for taken in samples]
 
 
 def require_steps(server: Server, session: brakeline.Session, steps_a_call: int, times: int) -> None:

@@ -18,7 +18,9 @@ def chat_model(url, **options):
 
     clients = {"http_client": openai_client(url)._client, "http_async_client": openai_client(url, True)._client}
     return ChatOpenAI(
-        base_url=f"{url}/v1", api_key="test", **{"model": MODEL, "max_tokens": LIMIT, **clients, **options}
+        base_url=f"{url}/v1",
+        api_key="test",
+        **{"model": MODEL, "max_tokens": LIMIT, "http_socket_options": (), **clients, **options},
     )
 
 

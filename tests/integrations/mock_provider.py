@@ -39,6 +39,7 @@ class Turn:
     overrides: dict = field(default_factory=dict)
     ending: str = "whole"  # Or, after the text, "stall" or "drop" the connection.
     gzip: bool = False
+    newline: bytes = b"\n"
 
     @property
     def pieces(self):
@@ -140,6 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return
             name = f"event: {event['type']}\n" if "type" in event else ""
             data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            data = data.replace(b"\n", turn.newline)
             if turn.gzip:
                 data = packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
             # In two parts, since nothing makes a network keep an event whole.

@@ -23,7 +23,7 @@ def test_an_example_answers_and_is_booked(embedded_server, provider, tmp_path, e
         PYTHONPATH=ROOT / "sdk",
         BRAKELINE_URL=embedded_server.url,
         BRAKELINE_API_KEY=embedded_server.agent_key,
-        BRAKELINE_DATA_DIR=tmp_path,
+        BRAKELINE_STATE_DIR=tmp_path,
         OPENAI_BASE_URL=f"{provider.url}/v1",
         ANTHROPIC_BASE_URL=provider.url,
         GOOGLE_GEMINI_BASE_URL=provider.url,

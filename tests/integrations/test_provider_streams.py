@@ -35,8 +35,8 @@ async def test_running_totals_are_not_added_up(run, provider, caller):
     assert run.spent() == Decimal("0.0024")
 
 
-async def test_a_compressed_stream_is_read(run, provider, caller):
-    provider.script(Turn(["退", "货"], gzip=True))
+async def test_a_compressed_stream_with_carriage_returns_is_read(run, provider, caller):
+    provider.script(Turn(["退", "货"], gzip=True, newline=b"\r\n"))
     async with run.session():
         assert await caller.read() == "退货"
     assert run.spent() == Decimal("0.003")

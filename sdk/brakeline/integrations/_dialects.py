@@ -71,7 +71,7 @@ class Chat(Dialect):
         for choice in event.get("choices") or ():
             self._finished |= bool(choice.get("finish_reason"))
             message = choice.get("delta") or choice.get("message") or choice
-            yield from (message.get(key) for key in ("content", "text", "refusal", "reasoning_content"))
+            yield from map(message.get, ("content", "text", "refusal", "reasoning_content"))
             for call in message.get("tool_calls") or ():
                 yield from (call.get("function") or call.get("custom") or {}).values()
         if usage := event.get("usage"):
@@ -103,7 +103,7 @@ class Responses(Dialect):
         reply = event.get("response") or event
         if reply is event:
             for item in event.get("output") or ():
-                yield from (item.get(key) for key in ("name", "arguments", "input"))
+                yield from map(item.get, ("name", "arguments", "input"))
                 yield from (part.get("text") for part in item.get("content") or ())
         self.ended = kind in ("response.completed", "response.incomplete", "response.failed")
         if usage := reply.get("usage"):
@@ -157,7 +157,7 @@ class Messages(Dialect):
     def hear(self, event: Json) -> Iterator[str | None]:
         kind, delta = event.get("type"), event.get("delta") or {}
         for block in (*(event.get("content") or ()), event.get("content_block") or delta):
-            yield from (block.get(key) for key in ("text", "thinking", "name", "partial_json"))
+            yield from map(block.get, ("text", "thinking", "name", "partial_json"))
             yield str(block["input"]) if block.get("input") else None
         if usage := (event.get("message") or event).get("usage"):
             self._counts |= {name: count for name, count in usage.items() if count is not None}

@@ -75,7 +75,8 @@ class Exchange:
             base = getattr(sys.modules.get(library), _BASE_ERRORS.get(library, ""), None)
             if base is None or isinstance(error, base):
                 raise
-            raise _blend(type(error), base)(*error.args) from None
+            kind: Any = type(error)
+            raise _blend(kind, base)(*error.args) from None
 
     def amended(self, call: ModelCall) -> Any:
         """The request to send, with the granted output limit, the hint, and a stream's usage asked for."""
@@ -111,7 +112,7 @@ class Exchange:
         """Takes in a reply or an event. True if it holds nothing but usage."""
         try:
             event = msgspec.json.decode(data, type=self.dialect.reply_shape)
-            self.call.pieces += [piece for piece in self.dialect.hear(event) if piece and isinstance(piece, str)]
+            self.call.pieces += map(str, filter(None, self.dialect.hear(event)))
         except _ODD_SHAPE:
             return False
         self.call.usage = self.dialect.usage

@@ -53,7 +53,7 @@ def describe(model: Any, messages: Sequence[BaseMessage], settings: dict[str, An
         model=traced.get("ls_model_name") or type(model).__name__,
         provider=traced.get("ls_provider"),
         content=lambda: {
-            "messages": [[each.type, each.content, _tool_calls(each)] for each in messages],
+            "messages": [[each.content, each.type == "ai" and _tool_calls(each)] for each in messages],
             "tools": [_tool_schema(tool) for tool in settings.get("tools") or ()],
         },
         max_output_tokens=next(filter(None, limits), None),
@@ -88,8 +88,7 @@ def hear(call: ModelCall, message: Any) -> None:
 
 
 def _tool_calls(message: Any) -> list[list[Any]]:
-    # Not getattr: a missing attribute of a pydantic model is slow, and this runs for every message.
-    return [[call["name"], call["args"]] for call in vars(message).get("tool_calls", ())]
+    return [[call["name"], call["args"]] for call in getattr(message, "tool_calls", ())]
 
 
 def _tool_schema(tool: Any) -> Any:

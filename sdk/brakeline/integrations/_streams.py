@@ -11,7 +11,8 @@ from typing import Any
 
 from brakeline.integrations._exchange import Exchange
 
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
+# It starts with a literal, which is found many times faster. A carriage return before it stays with its line.
+_EVENT_END = re.compile(rb"\n\r?\n")
 
 
 class _Tap:
@@ -29,13 +30,12 @@ class _Tap:
     def _pass_on(self, chunk: bytes) -> bytes:
         """Callers that did not ask for the usage event do not expect it: it has no `choices[0]`."""
         self._raise_if_killed()
-        searched = max(0, len(self._buffer) - 3)
+        searched, wanted = max(0, len(self._buffer) - 2), b""
         self._buffer += chunk
-        ends = [match.end() for match in _EVENT_END.finditer(self._buffer, searched)]
-        events = [bytes(self._buffer[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-        del self._buffer[: ends[-1] if ends else 0]
-        wanted = [event for event in events if not self._hear(event)]
-        return b"".join(wanted) if self._exchange.hides_usage else chunk
+        if _EVENT_END.search(self._buffer, searched):
+            *events, self._buffer[:] = _EVENT_END.split(self._buffer)
+            wanted = b"".join([event + b"\n\n" for event in events if not self._hear(event)])
+        return wanted if self._exchange.hides_usage else chunk
 
     def _hear(self, event: bytes) -> bool:
         data = b"\n".join([line[5:] for line in event.splitlines() if line.startswith(b"data:")]).strip()

@@ -1,7 +1,7 @@
 """OpenAI's Agents SDK: a `Runner` that guards the models and tools of every agent that a run reaches."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import cache, partial, wraps
@@ -181,7 +181,7 @@ async def _stream_response(model: Any, send: Any, /, *args: Any, **options: Any)
         yield ResponseCompletedEvent.model_construct(type="response.completed", response=response, sequence_number=1)
 
 
-async def _events(session: Session, model: Any, send: Any, request: Any) -> AsyncIterator[Any]:
+async def _events(session: Session, model: Any, send: Any, request: Any) -> AsyncGenerator[Any]:
     call = await _begin(session, model, request.arguments)
     with call.streaming():
         async with aclosing(send(*request.args, **request.kwargs)) as events:
