@@ -92,6 +92,13 @@ def test_a_model_that_reports_no_usage_is_estimated(run, prompt):
     assert [step["basis"] for step in run.steps()] == ["estimated"] * 2
 
 
+def test_an_agent_with_a_response_format_raises_the_stop(run, provider):
+    run.order(state="killed")
+    verdict = {"title": "Verdict", "type": "object", "properties": {"refund": {"type": "boolean"}}}
+    with run.session(), pytest.raises(brakeline.Stopped):
+        guarded_agent(chat_model(provider.url), response_format=verdict).invoke(QUESTION, {"recursion_limit": 5})
+
+
 def test_a_finished_graph_is_refused_with_what_to_guard(provider):
     with pytest.raises(TypeError, match=r"guard\(create_agent\)"):
         brakeline.guard(create_agent(chat_model(provider.url)))

@@ -15,7 +15,10 @@ from brakeline.integrations.langgraph import aclosing_message, awrap_tool_call, 
 
 
 class BrakelineMiddleware(AgentMiddleware[Any, Any]):
-    """Guards an agent's model and tools. A stop becomes its last message. List it after other middleware."""
+    """Guards an agent's model and tools. List it after other middleware.
+
+    A stop becomes the last message. With a `response_format` it is raised, or the agent would ask again without end.
+    """
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -27,6 +30,8 @@ class BrakelineMiddleware(AgentMiddleware[Any, Any]):
             with call.sending():
                 return _complete(call, handler(_amended(request, call)))
         except Exception as error:
+            if request.response_format:
+                raise
             return closing_message(session, error)
 
     async def awrap_model_call(
@@ -39,6 +44,8 @@ class BrakelineMiddleware(AgentMiddleware[Any, Any]):
             with call.sending():
                 return _complete(call, await handler(_amended(request, call)))
         except Exception as error:
+            if request.response_format:
+                raise
             return await aclosing_message(session, error)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
