@@ -121,7 +121,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     def save(**fields: Any) -> HttpResponse:
         given = {name: value for name, value in fields.items() if value is not None}
         terms = Terms(kind="tool" if tool else "model", **given)
-        if PriceOverride.objects.filter(**overrides.identity(terms)).exclude(pk=pk).exists():
+        if PriceOverride.objects.filter(**overrides.identity(terms)).exclude(pk=pk or 0).exists():
             raise Refused(
                 "This name has a price with the same first day. Edit that one, or choose another day.", "starts_on"
             )
