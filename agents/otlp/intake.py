@@ -26,7 +26,7 @@ from brakeline.scrub import clean_text
 from ledger.errors import Refused
 
 # So that a large export keeps other agents' checks waiting no longer than any full batch does.
-_SPANS_PER_JOB = 500
+_SPANS_PER_JOB = 512
 
 
 class _Whose(NamedTuple):
