@@ -1,6 +1,7 @@
 """The serving side, with callers that have no SDK."""
 
 import itertools
+import math
 import random
 import socket
 import time
@@ -43,8 +44,13 @@ def test_a_flooder_is_throttled_and_a_bursty_person_is_not(server, serve):
     client, chance = serve(server, proxies=1), random.Random(1)
 
     def flooder():
-        headers = ({"X-Forwarded-For": "192.0.2.1", "User-Agent": f"Mozilla/{number}"} for number in range(400))
-        return Counter(client.get(f"/?page={page}", headers=each).status_code for page, each in enumerate(headers))
+        statuses, began_s = Counter(), time.monotonic()
+        while statuses[429] < 100 and (number := statuses.total()) < 2200:
+            headers = {"X-Forwarded-For": "192.0.2.1", "User-Agent": f"Mozilla/{number}"}
+            response = client.get(f"/?page={statuses[200]}", headers=headers)
+            assert "RateLimit" in response.headers
+            statuses[response.status_code] += 1
+        return statuses, math.ceil((time.monotonic() - began_s) / 60)
 
     def person():
         statuses = Counter()
@@ -54,8 +60,8 @@ def test_a_flooder_is_throttled_and_a_bursty_person_is_not(server, serve):
         return statuses
 
     with ThreadPoolExecutor(2) as pool:
-        flooded, browsed = [each.result() for each in (pool.submit(flooder), pool.submit(person))]
-    assert flooded[200] <= 300 and flooded[429] >= 100
+        (flooded, minutes), browsed = [each.result() for each in (pool.submit(flooder), pool.submit(person))]
+    assert flooded[200] <= 300 * minutes and flooded[429] == 100
     assert browsed.keys() == {200} and browsed[200] > 50
 
 
