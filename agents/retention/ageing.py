@@ -43,8 +43,10 @@ def age_out(now_ms: int) -> Iterator[Aged]:
         cutoff_ms = now_ms - days * _DAY_MS
         for batch in _walk("steps", cutoff_ms, now_ms):
             yield Aged(steps=_delete_if_idle(batch, cutoff_ms))
-        # The steps that this walk passed over belong to sessions that may be idle next time.
-        Bookmark.objects.filter(walk="steps", step_id__gt=0).update(step_id=0)
+        # The walk passed over the steps of sessions in use. It begins again daily, since they may be idle by then.
+        stale = Bookmark.objects.filter(walk="steps").exclude(began_ms__range=(now_ms - _DAY_MS + 1, now_ms))
+        if stale.exists():
+            stale.update(step_id=0, began_ms=now_ms)
 
 
 def drop_payloads(steps: QuerySet[Step]) -> int:

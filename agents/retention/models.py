@@ -6,3 +6,4 @@ class Bookmark(models.Model):
 
     walk = models.TextField(unique=True)
     step_id = models.BigIntegerField(default=0)
+    began_ms = models.BigIntegerField(default=0)

@@ -39,14 +39,15 @@ def test_a_restart_during_an_export_leaves_no_file_that_passes_for_whole(drill):
             chunks = download.iter_raw()
             next(chunks)
             yield
-            _, exporter = server.web.family()
+            children = server.web.family()[1:]
+            assert children, "A large export is made by a process of its own"
             # The web process alone, so that the exporter is orphaned.
             server.web.popen.kill()
             server.web.popen.wait()
             with pytest.raises(httpx.TransportError):
                 list(chunks)
         server.web.start()
-        wait_for(lambda: has_ended(exporter), what="the orphaned exporter to end")
+        wait_for(lambda: all(map(has_ended, children)), what="the orphaned exporter to end")
 
     drill.run(fault)
     rows = list(csv.DictReader(io.StringIO(finance.get(address, timeout=180).content.decode("utf-8-sig"))))

@@ -90,7 +90,7 @@ def test_an_open_call_keeps_its_step_until_its_hold_has_expired(gate):
     gate.check(usd="0.60")
     assert age(gate, 401).steps == 0
     gate.work()
-    assert age(gate, 0).steps == 1
+    assert age(gate, 1).steps == 1
     assert gate.money() == ("0.60", "0.00")
 
 

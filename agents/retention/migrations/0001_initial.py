@@ -15,6 +15,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("walk", models.TextField(unique=True)),
                 ("step_id", models.BigIntegerField(default=0)),
+                ("began_ms", models.BigIntegerField(default=0)),
             ],
         ),
     ]
