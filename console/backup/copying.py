@@ -12,7 +12,7 @@ from console.backup import archive
 from console.backup.tables import tables_after
 from console.cli.startup import key_fingerprint
 from ledger import clock
-from ledger.bulk import on_postgresql, run
+from ledger.bulk import on_postgresql, run, send
 from ledger.errors import Refused
 from ledger.locks import is_lock_timeout
 from ledger.snapshot import snapshot
@@ -53,7 +53,7 @@ def put_back(reader: archive.Reader, replace: bool) -> None:
             _lock(present)
             _require_unused(present, replace)
             for name in present:
-                run(f'DROP TABLE "{name}" {"CASCADE" if on_postgresql() else ""}')
+                send(f'DROP TABLE "{name}" {"CASCADE" if on_postgresql() else ""}')
             _build(migrations)
             for heading in reader.headings():
                 table = tables.pop(heading.table, None)
@@ -84,8 +84,8 @@ def _lock(names: Collection[str]) -> None:
     for _ in range(_LOCK_TRIES):
         try:
             with transaction.atomic():
-                run("SET LOCAL lock_timeout = '700ms'")
-                run('LOCK TABLE "{}"'.format('", "'.join(sorted(names))))
+                send("SET LOCAL lock_timeout = '700ms'")
+                send('LOCK TABLE "{}"'.format('", "'.join(sorted(names))))
                 return
         except OperationalError as error:
             if not is_lock_timeout(error):

@@ -7,7 +7,7 @@ from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 
 from console.backup.archive import Heading, Rows
-from ledger.bulk import on_postgresql, run
+from ledger.bulk import on_postgresql, run, send
 
 _PAGE_ROWS = 1000
 # SQLite keeps these as text, in spellings that PostgreSQL also reads.
@@ -49,7 +49,7 @@ class Table:
     def fill(self, heading: Heading, pages: Iterable[Rows]) -> None:
         """The heading's columns must be this table's, in any order."""
         target = '"{}" ("{}")'.format(self.name, '", "'.join(heading.columns))
-        run(f'DELETE FROM "{self.name}"')
+        send(f'DELETE FROM "{self.name}"')
         with connection.wrap_database_errors:
             if on_postgresql():
                 with connection.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
@@ -61,10 +61,10 @@ class Table:
                 for rows in pages:
                     connection.connection.executemany(insert, rows)
         if heading.last_id and on_postgresql():
-            run("SELECT setval(%s, %s::bigint)", [self._sequence(), heading.last_id])
+            send("SELECT setval(%s, %s::bigint)", [self._sequence(), heading.last_id])
         elif heading.last_id:
-            run("DELETE FROM sqlite_sequence WHERE name = ?", [self.name])
-            run("INSERT INTO sqlite_sequence VALUES (?, ?)", [self.name, heading.last_id])
+            send("DELETE FROM sqlite_sequence WHERE name = ?", [self.name])
+            send("INSERT INTO sqlite_sequence VALUES (?, ?)", [self.name, heading.last_id])
 
     def _sequence(self) -> str:
         return str(run("SELECT pg_get_serial_sequence(%s, %s)", [self.name, self._key.column])[0][0])

@@ -52,7 +52,7 @@ def restore(file: str, replace: bool) -> None:
     startup.prepare(migrate=False)
     from console.backup import archive, copying
     from ledger import audit, installation
-    from ledger.bulk import on_postgresql, run
+    from ledger.bulk import on_postgresql, send
 
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
@@ -68,7 +68,7 @@ def restore(file: str, replace: bool) -> None:
     installation.touch()
     audit.log("command line", "installation.restore", "installation", after={"taken": taken})
     if on_postgresql():
-        run("ANALYZE")
+        send("ANALYZE")
     print(f"Restored the backup of {taken}. Kills, revocations and spend since then are not in it.")
     if reader.manifest.key_fingerprint != startup.key_fingerprint():
         print("It was taken under another secret key. Use that, or enter alert destinations and providers' keys again.")
