@@ -30,6 +30,7 @@ POLICIES: dict[str, dict[str, Any]] = {
     "support-bot": {"preset": "support"},
     "researcher": {"preset": "research"},
     "coder": {"preset": "coding"},
+    "contract-reviewer": {"max_cost_usd": "10"},
     # Nothing stops this one but a person, so there is always something to find and kill.
     "night-support": {"mode": "shadow"},
 }

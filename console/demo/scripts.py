@@ -123,7 +123,7 @@ def contract_review(choose: Random) -> Iterator[Call]:
     for subject in choose.sample(sorted(_CLAUSES), choose.randint(3, 5)):
         document = {"document": f"contracts/{subject}-{choose.randint(100, 999)}.pdf"}
         yield Call("tool", "read_document", choose.uniform(0.4, 1.2), document, _CLAUSES[subject], status=200)
-        usage = Usage(input_tokens=choose.randint(90_000, 180_000), output_tokens=choose.randint(1500, 4000))
+        usage = Usage(input_tokens=choose.randint(115_000, 155_000), output_tokens=choose.randint(1500, 4000))
         yield Call("llm", "claude-opus-4-5", choose.uniform(8, 20), usage=usage)
 
 

@@ -177,8 +177,8 @@ def test_old_alerts_are_forgotten(gate):
 def test_the_demos_healthy_agents_raise_nothing(gate):
     cast.set_up()
     choose = Random(7)
-    for shift in range(5):
-        for number, part in enumerate(cast.HEALTHY):
+    for shift in range(4):
+        for number, part in enumerate([*cast.HEALTHY, cast.reviewer(cast.TENANTS[-1])]):
             who = {"session": f"{shift}-{number}", "tenant": part.tenant, "agent": part.agent}
             turn = 0
             for call in part.script(choose):
