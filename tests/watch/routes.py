@@ -1,4 +1,5 @@
 from agents.watch.models import Alert, Destination, Mute
+from ledger import clock
 from tests.support.routes import EVERY_ROLE, Route
 
 HANDLERS = "admin operator"
@@ -10,7 +11,11 @@ def an_alert(world):
 
 
 def a_mute(world):
-    return [Mute.objects.create(rule="failures", severity=2, tenant=world.tenant, until_ms=2**50, author="test").pk]
+    return [
+        Mute.objects.create(
+            rule="failures", severity=2, tenant=world.tenant, until_ms=clock.now_ms() + clock.HOUR_MS, author="test"
+        ).pk
+    ]
 
 
 def with_alerts(world):
