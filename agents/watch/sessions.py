@@ -101,5 +101,5 @@ def _finding(cause: str, session: Session, sign: Sign) -> Finding:
             unit, limit = mark
             whole = f"{in_words(limit)} budget" if unit == "nanos" else f"{limit:,} {unit}"
             title = f"has used {100 * figure // limit}% of its {whole}"
-            detail = f"It is at {in_words(figure) if unit == 'nanos' else f'{figure:,}'} after {session.steps:,} steps."
+            detail = f"It is at {in_words(figure) if unit == 'nanos' else f'{figure:,}'} as of step {session.steps:,}."
     return about_session(session, rule, cause, f"Session {session.key} {title}", detail)
