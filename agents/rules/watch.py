@@ -92,9 +92,10 @@ class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     context_action: Annotated[Action, _action("Context")] = "notify"
 
     spend_surge_factor: Annotated[_Factor, _setting("Spend surge: times the normal", "Over three minutes.")] = 10
+    # Three minutes at this pace are more than one session's default budget, so one costly job is no surge.
     spend_surge_floor_usd: Annotated[
         Decimal, _setting("Spend surge: least dollars a minute", "Less than this is never a surge.")
-    ] = Decimal("0.50")
+    ] = Decimal("2.00")
     spend_surge_severity: Annotated[Severity, _severity("Spend surge")] = "critical"
     spend_surge_action: Annotated[Action, _action("Spend surge")] = "notify"
 

@@ -33,7 +33,7 @@ def _spend_surges(reading: Reading, config: Config, now_ms: int) -> Iterator[Fin
     """Each agent against its own normal. If none stands out, the tenant's whole is put down to its top spender."""
     rates = defaultdict[int, Counter[str]](Counter)
     for (tenant_id, agent, _), use in reading.recent.items():
-        rates[tenant_id][agent] += use.nanos * MINUTE_MS // reading.span_ms
+        rates[tenant_id][agent] += use.nanos * MINUTE_MS // max(reading.span_ms, usage.WINDOW_MS)
     whole = defaultdict[int, Normal](Normal)
     for (tenant_id, _), normal in reading.normal.items():
         whole[tenant_id].add(normal)
