@@ -160,7 +160,7 @@ class LightTable(Table[M]):
         properties = {name: value for name, value in vars(model).items() if isinstance(value, property)}
         fields = [(name, Any, default) for name, default in self._defaults.items()]
         self._type: Any = msgspec.defstruct(model.__name__, fields, namespace=properties, gc=False)
-        self.new = self._type  # type: ignore[method-assign]
+        self.new = self._type  # type: ignore[assignment,method-assign]
 
     def _rows(self, rows: Rows) -> list[M]:
         return list(starmap(self._type, rows))

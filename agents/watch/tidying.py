@@ -1,6 +1,8 @@
 """Resolves the alerts that a session has outgrown, and forgets old ones."""
 
-from django.db.models import Exists, OuterRef, Q
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from agents.models import Session, State
 from agents.watch.alerts import let_pass
@@ -29,10 +31,11 @@ def resolve_outgrown(now_ms: int) -> None:
 
 
 def forget_old(now_ms: int) -> None:
-    for old in (
+    outdated: tuple[QuerySet[Any], ...] = (
         Alert.objects.filter(seen_ms__lt=now_ms - KEEP_ALERTS_MS),
         Delivery.objects.filter(created_ms__lt=now_ms - KEEP_DELIVERIES_MS),
         Mute.objects.filter(until_ms__lt=now_ms),
-    ):
+    )
+    for old in outdated:
         while ids := list(old.values_list("pk", flat=True)[:_AT_ONCE]):
             old.filter(pk__in=ids).delete()

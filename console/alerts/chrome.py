@@ -26,7 +26,7 @@ def banners(request: HttpRequest) -> Iterator[Banner]:
         return
     # The user's row is only something to hang four subqueries on.
     pulse_ms, waiting_ms, tested, failing = (
-        User.objects.filter(pk=request.user.pk)
+        User.objects.filter(username=request.user.get_username())
         .values_list(
             Subquery(Progress.objects.values("read_ms")[:1]),
             Subquery(Backlog.objects.order_by("id").values("at_ms")[:1]),

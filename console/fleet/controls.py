@@ -134,8 +134,8 @@ class Raise(Cap):
     def clean(self) -> None:
         super().clean()
         for session in () if self.errors else self.sessions:
-            for name, value in self.order().limits.items():
-                setattr(session, name, value)
+            for limit, value in self.order().limits.items():
+                setattr(session, limit, value)
             limits = current_config().limits_of(session)
             for name, (rule, counter) in LIMITS.items():
                 if limits.enforces(rule) and getattr(limits, name) <= getattr(session, counter) and not self.errors:

@@ -116,7 +116,7 @@ def of_session(session: Session) -> dict[str, Any]:
         )
     style = "seconds" if span_ms < clock.MINUTE_MS else "time" if span_ms <= clock.HOUR_MS else "day"
     rows = [Row(titles[index], cells=cells[index]) for index in sorted(cells, key=lambda index: (index < 0, index))]
-    held_level = list(accumulate(context, lambda earlier, now: now or earlier))
+    held_level: list[int] = list(accumulate(context, _or_earlier))
     return {
         "heatmap": Heatmap(rows, times, style, ("Progress", "1–2", "3–5", "6–19", "20+ in a row without progress")),
         "own_nanos": sum(spend),
@@ -136,12 +136,17 @@ def of_session(session: Session) -> dict[str, Any]:
     }
 
 
+def _or_earlier(earlier: int, now: int) -> int:
+    return now or earlier
+
+
 def of_fleet(user: Visitor) -> Heatmap:
     """The agents' tools and hosts with the most fruitless calls in the last day, by the hour."""
     start_ms = (clock.now_ms() // clock.HOUR_MS - FLEET_HOURS + 1) * clock.HOUR_MS
     rollups = visible(user, Rollup.objects.filter(hour_ms__gte=start_ms)).exclude(kind="llm")
-    sums = {"total": Sum("calls"), "fruitless": Sum("fruitless_calls")}
-    worst = rollups.values("agent", "name").annotate(**sums).order_by("-fruitless", "-total")[:FLEET_ROWS]
+    total, fruitless = Sum("calls"), Sum("fruitless_calls")
+    by_tool = rollups.values("agent", "name").annotate(total=total, fruitless=fruitless)
+    worst = by_tool.order_by("-fruitless", "-total")[:FLEET_ROWS]
     rows = {
         (each["agent"], each["name"]): Row(
             each["name"], each["agent"], f"{each['fruitless']:,} of {each['total']:,}", [None] * FLEET_HOURS
@@ -150,7 +155,8 @@ def of_fleet(user: Visitor) -> Heatmap:
     }
     shown = rollups.filter(agent__in={agent for agent, _ in rows}, name__in={name for _, name in rows})
     fleet_url = reverse("fleet")
-    for each in shown.values("agent", "name", column=(F("hour_ms") - start_ms) / clock.HOUR_MS).annotate(**sums):
+    by_hour = shown.values("agent", "name", column=(F("hour_ms") - start_ms) / clock.HOUR_MS)
+    for each in by_hour.annotate(total=total, fruitless=fruitless):
         if (row := rows.get((each["agent"], each["name"]))) and each["total"] and each["column"] < FLEET_HOURS:
             at_ms, percent = start_ms + each["column"] * clock.HOUR_MS, 100 * each["fruitless"] // each["total"]
             row.cells[each["column"]] = Cell(

@@ -150,7 +150,9 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
         flagged = flagged.filter(rank=attention.RANKS[str(state)])
     worst_first = order if "sort" in chosen else F("spent_nanos").desc()
     flagged = flagged.annotate(total=Window(Count("*"))).order_by("rank", worst_first, "-id")
-    working, others, older, more_working = [], [], None, False
+    working: list[Session] = []
+    others: list[Session] = []
+    older, more_working = None, False
     if only_urgent:
         urgent, more = _take(flagged, start, PAGE_SIZE)
     else:

@@ -25,7 +25,7 @@ def _tenant_budgets(user: Visitor, now_ms: int) -> tuple[int, list[dict[str, Any
     for tenant in Tenant.objects.filter(pk__in=counters.values("account")):
         local = clock.periods(now_ms, tenant.timezone)
         today_nanos += amounts.get((tenant.pk, local.day), (0, 0))[0]
-        uses = []
+        uses: list[dict[str, Any]] = []
         for period, span, cap in zip(
             (local.day, local.month), ("today", "this month"), tenant.caps_nanos(now_ms), strict=True
         ):

@@ -32,8 +32,8 @@ def _habits(agent_of: dict[int, str]) -> dict[str, Counter[str]]:
     }
     habits: dict[str, Counter[str]] = defaultdict(Counter)
     steps = Step.objects.filter(session__in=agent_of, seq__lte=STEPS_SAMPLED)
-    for row in steps.values("session_id").annotate(**counts):
-        habits[agent_of[row.pop("session_id")]].update(row)
+    for row in steps.values("session_id").annotate(**counts).values_list("session_id", *counts):
+        habits[agent_of[row[0]]].update(dict(zip(counts, row[1:], strict=True)))
     return habits
 
 
