@@ -17,7 +17,7 @@ SUPPORT_WATCH: dict[str, Any] = {
     "steps_at": 15,
     "tokens_at": 30_000,
     "tokens_action": "wrap_up",
-    "cost_at_usd": "5",
+    "cost_at_usd": "5.00",
     "cost_severity": "critical",
     "cost_action": "kill",
 }

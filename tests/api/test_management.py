@@ -42,7 +42,7 @@ def test_a_policy_takes_the_rest_from_its_preset(server):
     agent = unique()
     assert server.manage("GET", "policies", agent)["max_steps"] == 500
     policy = server.manage("PUT", "policies", agent, preset="coding", max_cost_usd=0.1)
-    assert (policy["max_steps"], policy["max_cost_usd"], policy["mode"]) == (2000, "0.1", "enforce")
+    assert (policy["max_steps"], policy["max_cost_usd"], policy["mode"]) == (2000, "0.10", "enforce")
     assert server.manage("PUT", "policies", agent, **policy) == policy
     assert server.manage("PUT", "policies", agent, max_tokens=9)["max_steps"] == 500
 

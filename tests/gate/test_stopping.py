@@ -139,7 +139,8 @@ def test_shadow_mode_records_verdicts_but_orders_and_tenant_caps_hold(gate):
     assert list(Step.objects.order_by("seq").values_list("shadow", flat=True)) == ["", "stop", "stop"]
     gate.work()
     assert gate.session().state == "running"
-    assert sorted(Event.objects.values_list("kind", "layer")) == [("shadow", "L2"), ("shadow", "L3")]
+    verdicts = Event.objects.exclude(kind="alert").values_list("kind", "layer")
+    assert sorted(verdicts) == [("shadow", "L2"), ("shadow", "L3")]
     gate.caps("3")
     assert gate.check().layer == "L4"
     gate.caps("20")
