@@ -33,15 +33,18 @@ class Order:
 def give_order(sessions: Iterable[Session], order: Order, *, actor: str, reason: str = "") -> list[Session]:
     """Apply an order to sessions, and so to their sub-agents, in one transaction.
 
-    Returns them as they now are, without those that were already killed, which nothing can change.
+    Returns them as they now are, without those that were already killed, which nothing can change, and those that are
+    only observed, which no order reaches.
     """
     sessions = list(sessions)
     tenants = list(Tenant.objects.filter(id__in={session.tenant_id for session in sessions}))
     with open_desk(tenants) as desk:
         loaded = desk.load_ids(session.id for session in sessions)
+        if loaded and all(session.observed for session in loaded):
+            raise Refused("A session that is only observed never asks before a call, so no order can reach it")
         for session in loaded:
             desk.refresh_state(desk.lineage(session))
-        alive = [session for session in loaded if session.state != "killed"]
+        alive = [session for session in loaded if session.state != "killed" and not session.observed]
         for session in alive:
             _apply(desk, session, order, actor, reason)
     return alive

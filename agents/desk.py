@@ -121,7 +121,7 @@ class Desk:
         """Bring `state` and its reason in line with the session's own state, its ancestors' and standing orders."""
         session = lineage[0]
         state, why = session.own_state, session.memory.halt
-        if state != "finished" and (len(lineage) > 1 or self.config.orders):
+        if state != "finished" and not session.observed and (len(lineage) > 1 or self.config.orders):
             for other, reason in self._imposed(lineage):
                 if HALTED[other] > HALTED.get(state, 0):
                     state, why = other, reason

@@ -50,4 +50,4 @@ def _apply(session: Session | None, wanted: list[Intervention]) -> None:
 
 def _can_take(session: Session, action: str) -> bool:
     """A finished session reopens with its next call, so it takes an order too."""
-    return session.state != "killed" and (action == "kill" or session.state != "stopped")
+    return not session.observed and session.state != "killed" and (action == "kill" or session.state != "stopped")

@@ -165,7 +165,10 @@ def _report(form: OrderForm, changed: list[Session]) -> HttpResponse:
     held = [each for each in changed if form.state == "running" and each.state not in ("running", "finished")]
     if held:
         return toast(f"Still halted: {_name(held)}. {held[0].reason}", tone="error")
-    return toast(form.outcome.format(_name(changed)))
+    done = form.outcome.format(_name(changed))
+    if observed := [each for each in form.sessions if each.observed]:
+        return toast(f"{done} Only observed, so out of reach: {_name(observed)}.", tone="error")
+    return toast(done)
 
 
 @require_http_methods(["GET", "POST"])

@@ -88,7 +88,7 @@ class LiftForm(forms.Form):
 
 
 def _covered_by(order: StandingOrder) -> Q:
-    where = Q(active=True)
+    where = Q(active=True, observed=False)
     if order.tenant_id:
         where &= Q(tenant=order.tenant_id)
     if order.agent:

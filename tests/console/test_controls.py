@@ -2,7 +2,8 @@
 
 import pytest
 
-from agents.models import StandingOrder
+from agents.controls import place_standing_order
+from agents.models import Session, StandingOrder
 from ledger.models import AuditEntry
 from tests.gate.harness import nanos
 
@@ -32,6 +33,18 @@ def test_opening_the_kill_dialog_kills_nothing(gate, operator):
     gate.call(usd="0.01")
     assert "cannot be undone" in operator.get(f"/sessions/kill/?session={gate.session().pk}").text
     assert gate.session().state == "running"
+
+
+def test_an_observed_session_is_never_shown_as_killed(gate, operator):
+    for key in ("traced", "guarded"):
+        gate.call(usd="0.01", session=key)
+    Session.objects.filter(key="traced").update(observed=True)
+    traced, guarded = gate.session("traced"), gate.session("guarded")
+    assert "no order can reach it" in order(operator, "kill", [traced]).text
+    assert "out of reach: traced" in order(operator, "kill", [traced, guarded])["HX-Trigger"]
+    place_standing_order(StandingOrder(action="kill", author="admin"))
+    gate.work()
+    assert [gate.session(key).state for key in ("traced", "guarded")] == ["running", "killed"]
 
 
 def test_a_one_click_pause_keeps_what_the_console_showed_as_its_reason(gate, operator):
