@@ -39,7 +39,8 @@ def by_policy(policy: Policy, rule: Rule, **fields: object) -> Alert:
     alert = Alert(rule=rule, severity=Severity[policy.watch.severity(rule).upper()], **fields)
     alert.action = policy.watch.action(rule)
     if alert.action != "notify" and policy.mode == "shadow":
-        alert.outcome = f"Nothing: the policy is in shadow mode. It would {alert.action.replace('_', ' ')} otherwise."
+        action = alert.action.replace("_", " ")
+        alert.outcome = f"No action was taken, since the policy is in shadow mode. It would {action} otherwise."
         alert.action = "notify"
     return alert
 
@@ -47,7 +48,7 @@ def by_policy(policy: Policy, rule: Rule, **fields: object) -> Alert:
 def about_session(session: Session, rule: Rule, cause: str, title: str, detail: str) -> Finding:
     alert = by_policy(session.limits.policy, rule, cause=cause, title=title, detail=detail)
     if session.observed and alert.action != "notify":
-        alert.action, alert.outcome = "notify", "Nothing: this session is only observed, so no order reaches it."
+        alert.action, alert.outcome = "notify", "No action was taken, since the session is only observed."
     alert.tenant_id, alert.agent = session.tenant_id, session.agent
     alert.session_id, alert.session_key = session.id, session.key
     alert.nanos = session.spent_nanos

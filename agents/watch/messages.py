@@ -27,8 +27,8 @@ def inert(text: str) -> str:
 
 def outcome_of(alert: Alert) -> str:
     if alert.action == "notify":
-        return alert.outcome or "Nothing: this rule only notifies."
-    return alert.outcome or f"Nothing yet: the rule's action is to {alert.action.replace('_', ' ')}."
+        return alert.outcome or "Nothing, since this rule only notifies."
+    return alert.outcome or f"Nothing yet. The rule's action is to {alert.action.replace('_', ' ')}."
 
 
 def single(alert: Alert, destination: Destination) -> Payload:

@@ -62,6 +62,9 @@ def _signs(session: Session, config: Config, now_ms: int) -> Iterator[Sign]:
         return
     if session.pressure >= watch.near_limit_percent or limits.policy.max_duration_s:
         for quota in _limits(session, now_ms):
+            # Past a limit that is enforced, the trip is the news.
+            if quota.used > quota.limit and limits.enforces(quota.rule):
+                continue
             if quota.limit >= MIN_WATCHED_QUOTA and 100 * quota.used >= watch.near_limit_percent * quota.limit:
                 yield Rule.NEAR_LIMIT, (quota.unit, quota.limit), quota.used
     if 100 * session.context_tokens >= watch.context_percent * _MIN_WINDOW_TOKENS:

@@ -21,8 +21,12 @@ def resolve_outgrown(now_ms: int) -> None:
     ended = ~Exists(session.filter(active=True, state__in=(State.RUNNING, State.PAUSED)))
     resumed = Exists(session.filter(state__in=(State.RUNNING, State.FINISHED)))
     killed = Exists(session.filter(state=State.KILLED))
+    halted = Exists(session.filter(state__in=(State.STOPPED, State.KILLED)))
     outgrown = Alert.objects.filter(
-        Q(ended, rule__in=_WHILE_RUNNING) | Q(resumed, rule=Rule.TRIP) | Q(killed, rule=Rule.SILENCE),
+        Q(ended, rule__in=_WHILE_RUNNING)
+        | Q(resumed, rule=Rule.TRIP)
+        | Q(killed, rule=Rule.SILENCE)
+        | Q(halted, rule=Rule.UNSTOPPED),
         status__in=(Status.OPEN, Status.ACKNOWLEDGED),
         # One that acted waits for a person.
         action="notify",

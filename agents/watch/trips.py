@@ -22,7 +22,7 @@ _MAX_MISSING = 1000
 # An older trip is history, such as one that came with imported data.
 _NEWS_FOR_MS = 24 * clock.HOUR_MS
 _RULES: dict[str, Rule] = {EventKind.TRIP: Rule.TRIP, EventKind.SHADOW: Rule.UNSTOPPED, EventKind.REFUSAL: Rule.TRIP}
-_LAYERS = {"L1": "a loop", "L2": "a quota", "L3": "its budget", "L4": "its tenant's limit"}
+_LAYERS = {"L1": "for looping", "L2": "by a quota", "L3": "by its budget", "L4": "by its tenant's limit"}
 
 
 def watch_events(config: Config, now_ms: int) -> None:
@@ -61,14 +61,14 @@ def _findings(events: list[Event], config: Config, now_ms: int) -> Iterator[Find
 
 
 def _trip(event: Event, session: Session) -> Finding:
-    why = _LAYERS.get(event.layer, "a limit")
+    why = _LAYERS.get(event.layer, "by a limit")
     if event.kind == EventKind.SHADOW:
-        title = f"Session {session.key} would have been stopped by {why}"
+        title = f"Session {session.key} would have been stopped {why}"
         mode = "the session is only observed" if session.observed else "its policy is in shadow mode"
-        outcome = f"Nothing: {mode}, so it can go on spending."
+        outcome = f"No action was taken, since {mode}. It can go on spending."
     else:
         done = "paused" if getattr(session.limits.policy.on_trip, event.layer, "") == "pause" else "stopped"
-        title, outcome = f"Session {session.key} was {done} by {why}", f"The session was {done}."
+        title, outcome = f"Session {session.key} was {done} {why}", f"The session was {done}."
     cause = cause_of("event", event.id, event.at_ms)
     finding = about_session(session, _RULES[event.kind], cause, title, event.message)
     finding.alert.outcome = finding.alert.outcome or outcome

@@ -41,7 +41,7 @@ def test_the_reworded_search_in_shadow_mode_reaches_a_webhook_in_time(server, te
         f"from agents.models import Event;print(Event.objects.get(kind='shadow', tenant__name={tenant!r}).at_ms)"
     )
     assert message.at - int(met_ms) / 1000 < PROMISED_S
-    assert message.json["title"] == "Critical: Session night would have been stopped by a loop"
+    assert message.json["title"] == "Critical: Session night would have been stopped for looping"
     assert message.json["alert"]["url"].startswith(f"{server.url}/sessions/")
 
 

@@ -91,8 +91,26 @@ def test_a_trip_in_shadow_mode_is_critical_and_no_action_is_taken(gate):
     by_rule = {alert.rule: alert for alert in gate.watch()}
     assert by_rule.keys() == {"unstopped", "cost"}
     assert by_rule["unstopped"].severity == Severity.CRITICAL
-    assert by_rule["cost"].outcome == "Nothing: the policy is in shadow mode. It would kill otherwise."
+    assert by_rule["cost"].outcome.endswith("since the policy is in shadow mode. It would kill otherwise.")
     assert gate.session().state == "running"
+
+
+def test_a_shadow_loop_is_never_said_to_be_stopped_and_killing_it_resolves_its_alert(gate):
+    gate.policy(mode="shadow")
+    for number in range(12):
+        gate.call(usd="0.001", args={"turn": number})
+        gate.call("tool", "search_kb", args={"query": number}, result=[])
+    (alert,) = gate.watch()
+    assert (alert.rule, alert.status) == ("unstopped", "open")
+    assert "stopped" not in alert.detail and "warnings" not in alert.detail
+    gate.order(state="killed")
+    assert [each.status for each in gate.watch()] == ["resolved"]
+
+
+def test_a_limit_set_below_what_was_spent_raises_the_trip_alone(gate):
+    gate.report("1")
+    gate.order(limits={"max_cost_nanos": nanos("0.10")})
+    assert gate.rules() == ["trip"]
 
 
 def test_an_observed_session_is_neither_acted_on_nor_silent(gate):

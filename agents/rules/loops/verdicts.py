@@ -140,7 +140,7 @@ def _judge_model(state: LoopState, call: Call, name: str, settings: LoopSettings
         return None
     what = f"{name} has answered this exact request, and {state.model_repeats} requests in a row were repeats."
     if answered >= settings.fruitless_calls:
-        return Finding("stop", "repeated_model_request", f"{what} The session is stopped.")
+        return Finding("stop", "repeated_model_request", what)
     return Finding("allow", "repeated_model_request", f"{what} Use the reply you have, or change the request.")
 
 
@@ -175,7 +175,5 @@ def _opens_strike(state: LoopState) -> bool:
 
 def _strike(state: LoopState, rule: str, what: str, advice: str) -> Finding:
     if state.strikes + _opens_strike(state) >= _STRIKES:
-        return Finding(
-            "stop", rule, f"{what} The agent went on after {_STRIKES - 1} warnings, so the session is stopped."
-        )
+        return Finding("stop", rule, f"{what} The agent kept trying.")
     return Finding("skip", rule, f"{what} {advice}")
