@@ -35,7 +35,7 @@ def open_stage(url: str) -> None:
         key = current_config().keys[keys.fingerprint(secret)]
         Thread(target=_write_history, args=[key], name="demo history", daemon=True).start()
     client = brakeline.Client(url, secret, timeout_s=60, on_outage="closed", state_dir=settings.DATA_DIR / "sdk")
-    for part in [*cast.HEALTHY, *cast.RUNAWAYS, cast.reviewer(cast.TENANTS[1])]:
+    for part in [*cast.HEALTHY, *cast.RUNAWAYS]:
         Thread(target=_perform_for_ever, args=[client, part], name=f"demo {part.agent}", daemon=True).start()
 
 

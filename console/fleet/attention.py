@@ -6,13 +6,15 @@ from typing import Any
 from django.db.models import Case, Exists, F, FloatField, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Exp
 
-from agents.models import Event, EventKind, Session, State
+from agents.config import current_config
+from agents.models import Event, EventKind, Session, State, Step
 from console.ui.words import duration
 from ledger.clock import HOUR_MS, MINUTE_MS
 from ledger.money import NANOS_PER_USD, in_words
 
 LOOPING_CALLS = 3
 NEAR_LIMIT_PERCENT = 80
+THROTTLED_CALLS, THROTTLED_AMONG = 3, 50
 FAST_BURN_NANOS = NANOS_PER_USD // 2
 RECENT_MS = 5 * MINUTE_MS
 STOP_SHOWN_MS = HOUR_MS
@@ -37,6 +39,7 @@ CONCERNS = (
     Concern("paused", "Paused", "warn", "pause"),
     Concern("stopped", "Stopped", "bad", "octagon-x"),
     Concern("near", "Near a limit", "warn", "gauge"),
+    Concern("throttled", "Throttled", "warn", "globe"),
     Concern("silent", "Silent", "warn", "hourglass"),
 )
 RANKS = {concern.key: rank for rank, concern in enumerate(CONCERNS)}
@@ -76,12 +79,16 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
     busy_child = Exists(Session.objects.filter(recent, parent=OuterRef("pk")))
     # A skipped call adds nothing to the streak, so one that L1 cut short counts too.
     cut_short = Q(stall=LOOPING_CALLS - 1, last_seq__gt=F("steps"))
+    # Steps are read only for sessions that mostly call one host, and only their latest.
+    turned_away = Step.objects.filter(session=OuterRef("pk"), seq__gt=OuterRef("last_seq") - THROTTLED_AMONG)
+    throttled = Exists(turned_away.filter(kind="http", status=429)[THROTTLED_CALLS - 1 :])
     tests = {
         "looping": running & recent & (Q(stall__gte=LOOPING_CALLS) | cut_short),
         "burning": running & Q(burn_nanos__gte=FAST_BURN_NANOS) & Q(burn__gte=FAST_BURN_NANOS),
         "paused": Q(state=State.PAUSED, own_state=State.PAUSED),
         "stopped": Q(state=State.STOPPED, own_state=State.STOPPED, ordered_ms__gte=now_ms - STOP_SHOWN_MS),
         "near": running & Q(pressure__gte=NEAR_LIMIT_PERCENT) & (recent | Q(height__gt=0) & busy_child),
+        "throttled": running & recent & Q(pressure_rule="max_requests_per_host") & throttled,
         "silent": running & ~recent & Q(open_calls__gt=0, observed=False) & ~busy_child,
     }
     rank = Case(*(When(tests[key], then=Value(rank)) for key, rank in RANKS.items()))
@@ -102,6 +109,12 @@ def explain(session: Any, now_ms: int) -> None:
     session.rate = rate_in_words(session.burn) if spending else ""
     session.breaker = f"{session.layer}, {LAYERS[session.layer]}" if session.layer in LAYERS else ""
     session.concern = None if session.rank is None else CONCERNS[session.rank]
+    session.unbraked = (
+        session.concern is not None
+        and session.state == State.RUNNING
+        and not session.observed
+        and current_config().limits_for(session.agent, session.tenant_id).policy.mode == "shadow"
+    )
     match session.concern and session.concern.key:
         case "looping":
             name = session.memory.streak_name or session.last_name
@@ -110,6 +123,9 @@ def explain(session: Any, now_ms: int) -> None:
             session.why = f"Spending {session.rate} a minute"
         case "near":
             session.why = f"Has used {session.pressure}% of its {limit_name(session.pressure_rule)}"
+        case "throttled":
+            host, calls = max(session.memory.calls_by_host.items(), key=lambda each: each[1])
+            session.why = f"{host}: {calls:,} requests, and it goes on after each 429"
         case "silent":
             # In whole minutes, so that the sentence and the page stay the same between updates.
             quiet_ms = (now_ms - session.last_seen_ms) // MINUTE_MS * MINUTE_MS

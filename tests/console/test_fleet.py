@@ -75,6 +75,30 @@ def test_each_concern_has_its_reason_in_words(gate, admin):
     assert keys(admin, "state=silent") == ["hangs"]
 
 
+def test_a_flood_that_pages_on_through_429s_is_flagged_long_before_its_limit(gate, admin):
+    def pages(session, statuses):
+        for status in statuses:
+            gate.now_ms += 2000
+            id = f"page-{gate.now_ms}"
+            gate.check("http", "statistics.example", id=id, args={"page": id}, session=session)
+            gate.record(id, session, status=status, retry_after_ms=1000, useful=status == 200)
+        gate.work()
+
+    pages("unlucky", [200, 200, 429] * 2 + [200])
+    pages("flood", [200, 200, 429] * 3 + [200])
+    found = [(each.key, each.concern.label, each.why) for each in fleet(admin)["urgent"]]
+    assert found == [("flood", "Throttled", "statistics.example: 10 requests, and it goes on after each 429")]
+    pages("flood", [200] * 45)
+    assert not fleet(admin)["urgent"]
+
+
+def test_a_looping_row_says_when_no_breaker_will_stop_it(gate, admin):
+    loop(gate, "guarded")
+    assert "in shadow mode" not in admin.get("/").text
+    gate.policy(mode="shadow")
+    assert "in shadow mode" in admin.get("/").text
+
+
 def test_a_parent_waiting_on_a_busy_sub_agent_is_not_silent(gate, admin):
     gate.now_ms -= 7 * MINUTE_MS
     gate.check("tool", "delegate", session="parent")
