@@ -130,7 +130,10 @@ def test_a_heavy_endpoint_is_limited_in_any_spelling(gate, path):
     assert (ask(gate, path="/exports").verdict, ask(gate, path=path, method="PUT").verdict) == ("allow", "allow")
 
 
-@pytest.mark.parametrize("host", ["STATS.example", "stats.example.", "stats.example:443", "stats.example.:80"])
+@pytest.mark.parametrize(
+    "host",
+    ["STATS.example", "stats.example.", "stats.example:443", "stats.example.:80", "https://stats.example/rows?page=2"],
+)
 def test_another_spelling_of_a_host_has_no_quota_of_its_own(gate, host):
     limit(per_day=1)
     ask(gate)

@@ -1,6 +1,7 @@
 """The limits that people set, and how a request finds those that bear on it. A null figure means no limit."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -68,6 +69,8 @@ class ServiceLimits(ApiLimits, kw_only=True):
 
 def host_name(given: str) -> str:
     """One spelling for a host, so that another spelling has no quota of its own."""
+    if "://" in given:
+        given = re.split(r"[/?#]", given.partition("://")[2])[0].rpartition("@")[2] or given
     host, colon, port = given.lower().removesuffix(":443").removesuffix(":80").rpartition(":")
     return (host.rstrip(".") + colon + port.rstrip(".")) or given
 
