@@ -119,6 +119,13 @@ def get_briefing(key: ApiKey, agent: str = "default", tenant: str | None = None)
     return wire.Briefing(instructions=instructions(limits), closing_message=limits.policy.closing_message)
 
 
+@endpoint("GET", "keys/peers", roles=(KeyRole.AGENT,))
+def get_peer_keys(key: ApiKey) -> wire.PeerKeys:
+    """The agent keys with the same tenant as this one, or like it with none. It may deliver their waiting records."""
+    peers = ApiKey.objects.filter(role=KeyRole.AGENT, tenant_id=key.tenant_id)
+    return wire.PeerKeys(prefixes=list(peers.values_list("prefix", flat=True)))
+
+
 @endpoint("GET", "tenants/{tenant}/sessions/{session}")
 def get_session(key: ApiKey, tenant: str, session: str) -> SessionView:
     """A session's state, use and limits."""

@@ -9,7 +9,7 @@ import msgspec
 
 from brakeline.errors import BadKey, ConfigurationError
 from brakeline.transport import Response, Transport, Unreachable
-from brakeline.wire import Briefing, Problem, Reply, StepRequest
+from brakeline.wire import Briefing, PeerKeys, Problem, Reply, StepRequest
 
 T = TypeVar("T")
 log = logging.getLogger("brakeline")
@@ -19,6 +19,7 @@ _encode = msgspec.json.Encoder().encode
 _one = msgspec.json.Decoder(dict[str, Any])
 _many = msgspec.json.Decoder(list[dict[str, Any]])
 _briefing = msgspec.json.Decoder(Briefing)
+_peer_keys = msgspec.json.Decoder(PeerKeys)
 
 
 class Busy(Exception):
@@ -59,6 +60,10 @@ class Api:
         query = urlencode({name: value for name, value in (("agent", agent), ("tenant", tenant)) if value})
         answer = self._request("GET", f"/api/v1/briefing?{query}", None, timeout_s)
         return answer if isinstance(answer, Problem) else self._decode(answer, _briefing)
+
+    def peer_keys(self, timeout_s: float) -> list[str]:
+        answer = self._request("GET", "/api/v1/keys/peers", None, timeout_s)
+        return [] if isinstance(answer, Problem) else self._decode(answer, _peer_keys).prefixes
 
     def _request(self, method: str, path: str, body: bytes | None, timeout_s: float) -> Response | Problem:
         try:

@@ -4,7 +4,8 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,6 +24,7 @@ CREATE TABLE IF NOT EXISTS standing (
 CREATE INDEX IF NOT EXISTS standing_at ON standing (at);
 """
 _LOCK_TIMEOUT_S = 1.5
+_KEY_PREFIX_CHARS = 9
 
 # SQLite's locks do not survive a fork, so no connection outlives a transaction and no fork happens during one.
 _no_fork = threading.Lock()
@@ -41,9 +43,33 @@ def default_state_dir() -> Path:
 class Disk:
     """Where the file cannot be used, memory stands in, so that the allowance still binds this process."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, key_prefix: str) -> None:
+        self.key_prefix = key_prefix
         self._path = path.absolute()
+        self._mark = self._path.with_suffix(".waiting")
         self._memory: Connection | None = None
+
+    @classmethod
+    def for_key(cls, folder: Path, api_key: str) -> "Disk":
+        name = sha256(b"sdk state:" + api_key.encode()).hexdigest()[:24]
+        return cls(folder / f"{name}.sqlite3", api_key[:_KEY_PREFIX_CHARS])
+
+    def mark(self, *, waiting: bool) -> None:
+        """Shows clients with other keys whether records wait here, and whose. Call it inside a transaction."""
+        with suppress(OSError):
+            if not waiting:
+                self._mark.unlink(missing_ok=True)
+            elif self._memory is None and not self._mark.exists():
+                self._mark.write_text(self.key_prefix, "utf-8")
+
+    def marked_neighbours(self) -> list["Disk"]:
+        """The databases of other keys, in the same folder, in which records wait."""
+        found = []
+        with suppress(OSError):
+            for mark in set(self._path.parent.glob("*.waiting")) - {self._mark}:
+                with suppress(OSError):
+                    found.append(Disk(mark.with_suffix(".sqlite3"), mark.read_text("utf-8", "replace")))
+        return found
 
     @property
     def used(self) -> bool:

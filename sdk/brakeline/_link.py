@@ -42,6 +42,8 @@ class Link:
         self.fallback = Fallback(disk, on_outage)
         self.timeout_s = timeout_s
         self._spool = Spool(disk)
+        self._spools = [self._spool]
+        self._neighbours = disk.marked_neighbours()
         self._closed = False
         self.reset()
         _links.add(self)
@@ -65,7 +67,7 @@ class Link:
         deadline = monotonic() + self.timeout_s
         self._closed = False
         try:
-            if self._spool.may_hold_some and not self._drain_spool(deadline):
+            if not self._drain_spools(deadline):
                 raise Busy(0)
             answer = self._send_check(scopes, head, check, deadline)
         except TimeoutError:
@@ -82,6 +84,7 @@ class Link:
         if answer.verdict == "stop" and lasts(answer):
             with suppress(TimeoutError):
                 self.fallback.save()
+        self._inherit(deadline)
         self.wake()
         return answer
 
@@ -90,8 +93,10 @@ class Link:
         deadline = monotonic() + timeout_s
         while not self.api.stalled:
             try:
-                if not self._spool.may_hold_some or self._drain_spool(deadline):
+                if self._drain_spools(deadline):
                     self._deliver(self._outbox.claim(scopes), deadline)
+                    if self._inherit(deadline):
+                        continue
                     return True
             except Busy as busy:
                 if monotonic() + busy.retry_after_s < deadline:
@@ -131,7 +136,7 @@ class Link:
                 self._running.release()
 
     def _has_work(self) -> bool:
-        spooled = self._spool.may_hold_some and not self._closed
+        spooled = not self._closed and any(spool.may_hold_some for spool in self._spools)
         return bool(self.fallback.unsaved or self._outbox or self.watched_steps or spooled)
 
     def _send_check(self, scopes: Scopes, head: StepRequest, check: Check, deadline: float) -> Reply | Problem:
@@ -181,13 +186,32 @@ class Link:
                 self.fallback.hear(entries[0].scopes, answer)
         return answers
 
-    def _drain_spool(self, deadline: float) -> bool:
+    def _inherit(self, deadline: float) -> bool:
+        """Takes on, once, what other keys left waiting, as after a rotation. True if there is any.
+
+        The console says which keys: another console's records, or another tenant's, must not be booked here.
+        """
+        neighbours, self._neighbours = self._neighbours, []
+        if not neighbours:
+            return False
+        try:
+            peers = self.api.peer_keys(deadline - monotonic())
+        except _UNDELIVERED:
+            return False
+        inherited = [Spool(disk) for disk in neighbours if disk.key_prefix in peers]
+        self._spools = inherited + self._spools
+        return bool(inherited)
+
+    def _drain_spools(self, deadline: float) -> bool:
+        return all(self._drain(spool, deadline) for spool in self._spools if spool.may_hold_some)
+
+    def _drain(self, spool: Spool, deadline: float) -> bool:
         started = monotonic()
-        while requests := self._spool.oldest():
+        while requests := spool.oldest():
             answers = self.api.post(list(requests.values()), deadline - monotonic())
             pairs = zip(requests.items(), answers, strict=True)
             done = [number for (number, request), answer in pairs if _is_final(request, answer)]
-            self._spool.remove(done)
+            spool.remove(done)
             if len(done) < len(requests):
                 raise Busy(None)
             if monotonic() > (started + deadline) / 2:
@@ -212,7 +236,7 @@ class Link:
             self.fallback.save()
         if now >= self._retry_at:
             try:
-                if not self._spool.may_hold_some or self._drain_spool(now + self.timeout_s):
+                if self._drain_spools(now + self.timeout_s):
                     self._deliver(self._outbox.claim(idle_for_s=_RIDE_S), monotonic() + self.timeout_s)
             except _UNDELIVERED as error:
                 self._retry_at = monotonic() + (error.retry_after_s if isinstance(error, Busy) else _RETRY_S)

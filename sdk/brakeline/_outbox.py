@@ -107,7 +107,7 @@ class Outbox:
 
 
 class Spool:
-    """Requests kept on disk through an outage. Any process with the same key delivers them."""
+    """Requests kept on disk through an outage. Any process with the same key, or with a peer of it, delivers them."""
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
@@ -119,6 +119,7 @@ class Spool:
         def work(db: "Connection") -> int:
             db.executemany("INSERT INTO spool (request) VALUES (?)", rows)
             self.may_hold_some = True
+            self._disk.mark(waiting=True)
             return db.execute("DELETE FROM spool WHERE id <= last_insert_rowid() - ?", (MAX_SPOOLED,)).rowcount
 
         if rows and (dropped := self._disk.run(work)):
@@ -128,6 +129,7 @@ class Spool:
         def work(db: "Connection") -> dict[int, StepRequest]:
             rows = db.execute("SELECT id, request FROM spool ORDER BY id LIMIT ?", (BATCH,)).fetchall()
             self.may_hold_some = bool(rows)
+            self._disk.mark(waiting=bool(rows))
             return {number: msgspec.json.decode(request, type=StepRequest) for number, request in rows}
 
         return self._disk.run(work)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from hashlib import sha256
 from pathlib import Path
 from time import monotonic
 from typing import Literal, Self
@@ -68,8 +67,7 @@ class Client:
         self.max_result_chars = max_result_chars
         transport = transport or HttpTransport(self.url, api_key)
         folder = Path(state_dir).expanduser() if state_dir else default_state_dir()
-        disk = Disk(folder / f"{sha256(b'sdk state:' + api_key.encode()).hexdigest()[:24]}.sqlite3")
-        self._link = Link(transport, disk, on_outage, timeout_s)
+        self._link = Link(transport, Disk.for_key(folder, api_key), on_outage, timeout_s)
         self._briefings: dict[tuple[str | None, str | None], tuple[float, Briefing]] = {}
 
     def session(
@@ -89,6 +87,8 @@ class Client:
 
         Made inside another session of the same tenant, it is that one's sub-agent, unless `parent` is False.
         """
+        if fallback is not None and not callable(fallback):
+            raise TypeError(f"A fallback is a function of the stop, such as `lambda stopped: {fallback!r}`.")
         head = StepRequest(
             session=identifier(os.urandom(12).hex() if id is None else id, "session id"),
             tenant=None if tenant is None else identifier(tenant, "tenant"),

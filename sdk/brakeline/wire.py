@@ -211,6 +211,12 @@ class Pass(Struct, kw_only=True):
     quotas: list[Quota] = []
 
 
+class PeerKeys(Struct, kw_only=True):
+    """The reply of `GET /api/v1/keys/peers`: each key's first nine characters, revoked keys included."""
+
+    prefixes: list[str]
+
+
 class Briefing(Struct, kw_only=True):
     """The reply of `GET /api/v1/briefing`: an agent's policy as sentences for a system prompt."""
 

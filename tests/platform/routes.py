@@ -33,6 +33,7 @@ ROUTES = [
     Route("accounts:revoke-key", "admin", "POST", args=a_key),
     Route("openapi", PUBLIC),
     Route("/api/v1/briefing", "key:agent key:admin"),
+    Route("/api/v1/keys/peers", "key:agent"),
     *(
         Route("/api/v1/policies/{agent}", "key:admin", m, lambda world: ["bot"], everywhere=True)
         for m in ("GET", "PUT")

@@ -207,3 +207,22 @@ def test_a_late_record_keeps_its_own_time(session, relay):
     relay.mode = "up"
     assert session.flush()
     assert relay.bodies[-1].decode().partition('"occurred_at":"')[2] >= before
+
+
+def test_waiting_records_pass_to_a_new_key_of_the_same_tenant_alone(
+    program, connect, relay, embedded_server, tenant, figures
+):
+    old, other, new = (embedded_server.key(tenant=name) for name in (tenant, f"{tenant}-other", tenant))
+    relay.mode = "down"
+    program(f"import brakeline; brakeline.Client(api_key={old!r}).session('chat').report('tool', 'buy', cost_usd=0.25)")
+    relay.mode = "up"
+
+    with connect(api_key=other).session("own") as session:
+        call(session)
+    for name in (tenant, f"{tenant}-other"):
+        assert embedded_server.api("GET", "tenants", name, "sessions", "chat").status_code == 404
+
+    with connect(api_key=new).session("chat") as session:
+        call(session, cost_usd="0.50")
+    assert session.flush() and connect(api_key=old).flush()
+    assert (figures()["steps"], Decimal(figures()["spent_usd"])) == (2, Decimal("0.75"))
