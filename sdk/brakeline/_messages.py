@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from math import ceil, isfinite
 from operator import attrgetter
 from typing import Any, TypedDict, TypeVar, get_args
 
@@ -141,9 +142,9 @@ def _content(value: Any, *, private: bool) -> tuple[Any, str | None]:
 
 def _validated(fields: M | Mapping[str, Any], kind: type[M]) -> M:
     """Structs are not checked when built, and a message that the console refused would leave spend uncounted."""
-    given = dict(fields) if isinstance(fields, Mapping) else msgspec.structs.asdict(fields)
-    if isinstance(given.get("usage"), Usage):
-        given["usage"] = msgspec.structs.asdict(given["usage"])
+    given = _as_meant(fields, kind)
+    if "usage" in given:
+        given["usage"] = _as_meant(given["usage"], Usage) or None
     try:
         message = msgspec.convert(given, kind)
     except msgspec.ValidationError as error:
@@ -151,6 +152,23 @@ def _validated(fields: M | Mapping[str, Any], kind: type[M]) -> M:
     if message.cost_usd is not None and not (message.cost_usd.is_finite() and message.cost_usd >= 0):
         raise ValueError(f"cost_usd must be zero or more, not {message.cost_usd}.")
     return message
+
+
+def _as_meant(fields: object, kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """Reads figures as code computes them: None for a count that is absent, `len(text) / 4`, or `0.1 + 0.2`."""
+    if isinstance(fields, kind):
+        fields = msgspec.structs.asdict(fields)
+    if not isinstance(fields, Mapping):
+        known = ", ".join(kind.__struct_fields__)
+        raise TypeError(f"The {kind.__name__.lower()} is a dict with any of {known}; not a {type(fields).__name__}.")
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name, value in given.items():
+        if isinstance(value, float) and isfinite(value):
+            if name == "cost_usd":
+                given[name] = f"{value:.14g}"
+            elif name.endswith("_tokens"):
+                given[name] = ceil(value)
+    return given
 
 
 def _refuse_unknown(given: Mapping[str, object], known: frozenset[str]) -> None:

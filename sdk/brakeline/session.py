@@ -1,17 +1,18 @@
 """One run of one agent."""
 
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from contextvars import Token
 from hashlib import sha256
-from inspect import isawaitable
-from types import TracebackType
+from inspect import isawaitable, iscoroutinefunction
+from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, Unpack
 
 from msgspec.structs import replace
 
 from brakeline._admission import Admission
-from brakeline._context import holding, restore, session_var, step_var
+from brakeline._context import forget_blocks, holding, note_block, restore, session_var, step_var
 from brakeline._link import FLUSH_S
 from brakeline._messages import CallOptions, Outcome, clean_labels, make_check, make_record
 from brakeline._outbox import Entry
@@ -56,6 +57,7 @@ class Session:
         self._link = client._link
         self._known = False
         self._tokens: list[Token[Session | None]] = []
+        self._frames: list[FrameType] = []
         ancestors = parent._scopes.sessions if parent else (_scope(head.tenant, head.parent),) if head.parent else ()
         self._scopes: Scopes = Scopes(_scope(head.tenant, None), (_scope(head.tenant, head.session), *ancestors))
 
@@ -127,6 +129,8 @@ class Session:
 
     def run(self, agent: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> Any:
         """Calls the agent in this session, and gives `answer` in place of its result if it is stopped."""
+        if iscoroutinefunction(agent):
+            raise TypeError("An async agent needs `await session.arun(...)`: `run` would not see its calls.")
         try:
             with self.active():
                 return agent(*args, **kwargs)
@@ -162,19 +166,23 @@ class Session:
         await off_loop(self.close)
 
     def __enter__(self) -> Self:
-        self._tokens.append(session_var.set(self))
-        return self
+        return self._enter(sys._getframe(1))
 
     def __exit__(self, *exception: object) -> None:
         if self._leave():
             self.close()
 
     async def __aenter__(self) -> Self:
-        return self.__enter__()
+        return self._enter(sys._getframe(1))
 
     async def __aexit__(self, *exception: object) -> None:
         if self._leave():
             await self.aclose()
+
+    def _enter(self, caller: FrameType) -> Self:
+        self._tokens.append(session_var.set(self))
+        note_block(self, caller)
+        return self
 
     def _leave(self) -> bool:
         """Whether that was the last open block. Blocks in several threads may end in any order."""
@@ -184,7 +192,10 @@ class Session:
                 break
         else:
             self._tokens.pop()
-        return not self._tokens
+        if self._tokens:
+            return False
+        forget_blocks(self)
+        return True
 
     def _open(self, kind: Kind, name: str, options: CallOptions) -> Step | Admission:
         check, source = make_check(kind, name, options, self.client.send_prompts), options.get("source")

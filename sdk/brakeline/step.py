@@ -48,6 +48,7 @@ class Step:
         self._pid = os.getpid()
         self._on_stop: list[Callable[[Stopped], object]] = []
         self._unsettled = [True]
+        self._handed_over = False
         session._link.open_steps[self.id] = self
 
     @property
@@ -60,6 +61,8 @@ class Step:
             record = make_record(self.check, result, outcome, self.session.client.send_prompts)
             if self._take():
                 self._queue(record)
+        elif self._source is None and not self._handed_over and (outcome.get("usage") or outcome.get("cost_usd")):
+            log.error("Spend of %s was not booked: a step takes one record, before its block ends.", self.name)
 
     def finish(self, error: BaseException | None = None) -> None:
         """Settles the step if nothing has: as failed with this exception, or else with an unknown result."""
@@ -130,6 +133,7 @@ class Step:
         same_call = check.kind == self.kind and (check.kind == "llm" or check.name == self.name)
         if not same_call or source == self._source or not self._take():
             return None
+        self._handed_over = True
         inner = msgspec.structs.replace(self.check, name=check.name, provider=check.provider or self.check.provider)
         heir = Step(self.session, inner, self.reply, source, self._assumed)
         heir.hint = None

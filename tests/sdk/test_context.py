@@ -1,5 +1,6 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, copy_context
 
 import pytest
 
@@ -65,3 +66,48 @@ def test_a_new_turn_starts_loop_detection_afresh(session):
             with session.step("tool", "search", args={"query": number}) as step:
                 step.record([])
             assert step.hint is None
+
+
+def test_a_session_lasts_in_a_generator_that_is_resumed_in_new_contexts(connect, tenant, figures):
+    client, read = connect(), brakeline.tool(name="read")(lambda page: f"Chapter {page}")
+
+    def events(name):
+        with client.session(name, tenant=tenant):
+            for page in range(3):
+                yield read(page)
+            with client.session(f"{name}-helper"):
+                yield read(3)
+
+    streams = [events("a"), events("b")]
+    for stream in streams * 5:
+        Context().run(next, stream, None)
+        assert brakeline.current_session() is None
+    assert [(figures(name)["steps"], figures(name)["state"]) for name in "ab"] == [(4, "finished")] * 2
+
+
+async def test_a_session_lasts_in_an_async_generator_that_is_resumed_in_new_tasks(connect, tenant):
+    async def events():
+        async with connect().session(tenant=tenant) as session:
+            for _ in range(2):
+                yield brakeline.current_session() is session
+
+    stream = events()
+    assert [await asyncio.ensure_future(anext(stream, None)) for _ in range(3)] == [True, True, None]
+
+
+def test_carried_generators_keep_their_sessions_apart_and_pass_them_to_threads(connect, tenant, figures):
+    client = connect()
+
+    @brakeline.carry
+    def events(name):
+        with client.session(name, tenant=tenant) as session, ThreadPoolExecutor() as pool:
+            call(session)
+            while True:
+                yield pool.submit(copy_context().run, brakeline.current_session).result().id
+
+    streams = [events("a"), events("b")]
+    assert [next(stream) for stream in streams * 2] == list("abab")
+    assert brakeline.current_session() is None
+    for stream in streams:
+        stream.close()
+    assert (figures("b")["parent"], figures("b")["state"]) == (None, "finished")

@@ -188,6 +188,10 @@ def test_run_gives_an_answer_in_the_place_of_a_stop(connect, tenant):
         (lambda s: s.begin("llm", "m", estimate={"tokens": 1}), "unknown field `tokens`"),
         (lambda s: s.report("llm", "m", usage={"prompt_tokens": 1}), "unknown field `prompt_tokens`"),
         (lambda s: s.report("llm", "m", cost_usd=-1), "zero or more"),
+        (lambda s: s.begin("llm", "m", estimate=0.05), "estimate is a dict with any of .*cost_usd"),
+        (lambda s: s.report("llm", "m", usage=object()), "usage is a dict with any of .*input_tokens"),
+        (lambda s: s.client.session(fallback="Sorry"), "fallback is a function"),
+        (lambda s: s.run(s.aflush), "session.arun"),
         (lambda s: s.client.session("x" * 201), "1 to 200 characters"),
         (lambda s: s.client.session(tenant="another", parent=s), "cannot belong"),
     ],
@@ -196,3 +200,15 @@ def test_a_mistake_is_named_before_anything_is_sent(session, relay, mistake, wor
     with pytest.raises((ValueError, TypeError), match=words):
         mistake(session)
     assert not relay.bodies
+
+
+def test_figures_are_read_as_code_computes_them(session, figures):
+    with session.step("llm", "gpt-4o", estimate={"input_tokens": 4001 / 4}) as step:
+        step.record(usage={"input_tokens": 1000.0, "output_tokens": 10, "cache_read_tokens": None}, cost_usd=0.1 + 0.2)
+    session.flush()
+    assert (figures()["tokens"], figures()["spent_usd"]) == (1010, "0.30")
+
+
+def test_spend_that_comes_after_its_step_ended_is_not_dropped_in_silence(session, caplog):
+    call(session).record(cost_usd=1)
+    assert "Spend of read was not booked" in caplog.text
