@@ -120,9 +120,9 @@ def get_briefing(key: ApiKey, agent: str = "default", tenant: str | None = None)
 
 
 @endpoint("GET", "keys/peers", roles=(KeyRole.AGENT,))
-def get_peer_keys(key: ApiKey) -> wire.PeerKeys:
-    """The agent keys with the same tenant as this one, or like it with none. It may deliver their waiting records."""
-    peers = ApiKey.objects.filter(role=KeyRole.AGENT, tenant_id=key.tenant_id)
+def get_peer_keys(key: ApiKey, tenant: str | None = None) -> wire.PeerKeys:
+    """The agent keys bound to the tenant, or to none if there is none. The caller may deliver their records."""
+    peers = ApiKey.objects.filter(role=KeyRole.AGENT, tenant__name=tenant)
     return wire.PeerKeys(prefixes=list(peers.values_list("prefix", flat=True)))
 
 

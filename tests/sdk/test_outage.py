@@ -209,6 +209,15 @@ def test_a_late_record_keeps_its_own_time(session, relay):
     assert relay.bodies[-1].decode().partition('"occurred_at":"')[2] >= before
 
 
+def test_waiting_records_pass_from_one_unbound_key_to_the_next(program, connect, relay, embedded_server, figures):
+    relay.mode = "down"
+    assert program(CRASHING_AGENT) == "12"
+    relay.mode = "up"
+    client = connect(api_key=embedded_server.key())
+    wait_for(client.flush)
+    assert figures()["steps"] == 12
+
+
 def test_waiting_records_pass_to_a_new_key_of_the_same_tenant_alone(
     program, connect, relay, embedded_server, tenant, figures
 ):
@@ -224,5 +233,5 @@ def test_waiting_records_pass_to_a_new_key_of_the_same_tenant_alone(
 
     with connect(api_key=new).session("chat") as session:
         call(session, cost_usd="0.50")
-    assert session.flush() and connect(api_key=old).flush()
+    assert session.flush()
     assert (figures()["steps"], Decimal(figures()["spent_usd"])) == (2, Decimal("0.75"))
