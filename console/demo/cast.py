@@ -63,7 +63,7 @@ POLITE_FLOOD = Part("demo-labs", "collector", "polite-flood", scripts.polite_flo
 RUNAWAYS = [
     REWORDED_SEARCH,
     POLITE_FLOOD,
-    Part("demo-travel", "night-support", "reworded-search-shadow", scripts.reworded_search, 300, max_calls=400),
+    Part("demo-travel", "night-support", "overnight-search", scripts.reworded_search, 300, max_calls=400),
 ]
 
 

@@ -20,6 +20,7 @@ from ledger import clock
 DAYS = 30
 _DAY_MS = 24 * clock.HOUR_MS
 _STEP_MS = 2500
+_WAVE_MS = 2 * clock.MINUTE_MS
 # The live agents and the pages share this process and its database, so it writes a little at a time.
 _SCENE_STEPS = 6
 _YIELD_S = 0.01
@@ -71,26 +72,31 @@ class _Run:
 
 def write_history(key: ApiKey) -> None:
     choose, now_ms = Random(7), clock.now_ms()
+    # Today first, since the fleet page shows it and the month takes a minute or so.
+    for tenant in TENANTS:
+        _fill_today(key, tenant, choose, now_ms)
     for days_ago in range(DAYS, 0, -1):
         day_ms = now_ms - days_ago * _DAY_MS
         busy = (0.45 if clock.to_datetime(day_ms).weekday() >= 5 else 1) * (1.1 - days_ago / 80)
         for wave in range(2):
+            at_ms = day_ms + (wave * 10 + 1) * clock.HOUR_MS + choose.randrange(9 * clock.HOUR_MS)
             parts = choose.choices(HEALTHY, k=round(busy * choose.randint(7, 11)))
             for tenant in TENANTS:
                 reviews = tenant.daily_usd * tenant.usual_share * busy / _REVIEW_USD / 2
-                parts += [reviewer(tenant)] * round(reviews * choose.uniform(0.7, 1.3))
+                if at_ms + _WAVE_MS < _today_began_ms(tenant, now_ms):
+                    parts += [reviewer(tenant)] * round(reviews * choose.uniform(0.7, 1.3))
             parts += _INCIDENTS.get(days_ago, []) if wave else []
-            at_ms = day_ms + (wave * 10 + 1) * clock.HOUR_MS + choose.randrange(9 * clock.HOUR_MS)
             _play(key, [_run(part, choose, days_ago) for part in parts], at_ms)
-    for tenant in TENANTS:
-        _fill_today(key, tenant, choose, now_ms)
+
+
+def _today_began_ms(tenant: Tenant, now_ms: int) -> int:
+    return clock.day_starts_ms(date.fromisoformat(clock.periods(now_ms, tenant.timezone).day), tenant.timezone)
 
 
 def _fill_today(key: ApiKey, tenant: Tenant, choose: Random, now_ms: int) -> None:
     """Whatever the hour in its time zone, a tenant starts the demo part of the way to its cap."""
     latest_ms = now_ms - clock.MINUTE_MS
-    today = date.fromisoformat(clock.periods(now_ms, tenant.timezone).day)
-    earliest_ms = min(latest_ms, clock.day_starts_ms(today, tenant.timezone))
+    earliest_ms = min(latest_ms, _today_began_ms(tenant, now_ms))
     for _ in range(round(tenant.daily_usd / _REVIEW_USD)):
         run = _run(reviewer(tenant), choose, 0)
         _play(key, [run], choose.randint(earliest_ms, latest_ms))

@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import datetime
+from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -223,6 +224,9 @@ def test_on_a_phone_the_runaway_is_on_the_first_screen_and_two_taps_kill_it(embe
     page.locator("#dialog").get_by_role("button", name="Kill").tap()
     expect(runaway).to_contain_text("Killed")
     assert agent.check("support-chat-0081")["verdict"] == "stop"
+    for path in ("/audit/", "/agents/"):
+        page.goto(urljoin(page.url, path))
+        assert page.locator("main .scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_the_fleets_heatmap_leads_to_sessions_whose_order_is_kept_in_the_address(embedded_server, agent, open_page):

@@ -3,6 +3,8 @@ from agents.config import current_config
 from agents.models import KeyRole, Session, Step
 from agents.verify import find_faults
 from console.demo import cast, history
+from ledger import clock
+from ledger.models import Counter, Tenant
 
 
 def test_the_history_leaves_nothing_running_and_its_books_agree(transactional_db, monkeypatch):
@@ -13,3 +15,6 @@ def test_the_history_leaves_nothing_running_and_its_books_agree(transactional_db
     assert set(Step.objects.values_list("phase", flat=True)) == {"done", "skipped"}
     assert set(Session.objects.exclude(state="finished").values_list("agent", "state")) == {("helpdesk", "stopped")}
     assert find_faults() == []
+    for tenant in Tenant.objects.all():
+        today = Counter.objects.get(account=tenant.pk, period=clock.periods(clock.now_ms(), tenant.timezone).day)
+        assert today.spent_nanos < 0.8 * tenant.daily_cap_nanos, f"{tenant.name} would open with an alert"
