@@ -1,5 +1,6 @@
 """Creating tenants and changing their caps."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from zoneinfo import available_timezones
@@ -24,6 +25,25 @@ def valid_name(name: str) -> str:
 
 def get_or_create_tenant(name: str) -> Tenant:
     return Tenant.objects.get_or_create(name=valid_name(name))[0]
+
+
+def look(text: str) -> str:
+    """The same for texts that people would take for the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def mistaken_for(name: str, twin: str) -> Refused:
+    return Refused(f"“{name}” would be another tenant than “{twin}”. Spell it as agents send it.", "tenant")
+
+
+def typed_tenant(name: str) -> Tenant:
+    """The tenant that a person named. It may be new, unless it looks like a slip for one that exists."""
+    if not Tenant.objects.filter(name=valid_name(name)).exists():
+        wanted = look(name)
+        for other in Tenant.objects.exclude(name=name).values_list("name", flat=True):
+            if look(other) == wanted:
+                raise mistaken_for(name, other)
+    return get_or_create_tenant(name)
 
 
 def find_timezone(name: str) -> str:

@@ -12,8 +12,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 from agents import keys
 from agents.models import ApiKey, KeyRole
 from console.accounts.access import Can, Visitor, requires, tenant_ids, visible
+from ledger.errors import Refused
 from ledger.models import Tenant
-from ledger.tenants import get_or_create_tenant
+from ledger.tenants import typed_tenant
 
 PAGE_SIZE = 100
 
@@ -55,7 +56,10 @@ def index(request: HttpRequest) -> HttpResponse:
     form = KeyForm(request.user, request.POST or None)
     if form.is_valid():
         name, role, tenant = (form.cleaned_data[field] for field in ("name", "role", "tenant"))
-        return _create_and_show(request, role, get_or_create_tenant(tenant) if tenant else None, name)
+        try:
+            return _create_and_show(request, role, typed_tenant(tenant) if tenant else None, name)
+        except Refused as error:
+            form.add_error("tenant", str(error))
     rows = _keys_of(request).order_by(F("revoked_ms").desc(nulls_first=True), "-id")
     page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, "accounts/keys.html", {"form": form, "page": page})

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from console.accounts.models import Role, User
 from ledger import audit
-from ledger.tenants import get_or_create_tenant
+from ledger.tenants import typed_tenant
 
 
 def add(actor: str, name: str, role: str, tenant_names: Sequence[str] = (), password: str | None = None) -> User:
@@ -20,7 +20,7 @@ def add(actor: str, name: str, role: str, tenant_names: Sequence[str] = (), pass
     with transaction.atomic():
         user.full_clean()
         user.save()
-        user.tenants.set(map(get_or_create_tenant, tenant_names))
+        user.tenants.set(map(typed_tenant, tenant_names))
         audit.log(actor, "user.create", user.username, after=_describe(user))
     return user
 
@@ -32,7 +32,7 @@ def set_access(actor: str, user: User, role: str, tenant_names: Sequence[str]) -
         _keep_an_admin(user)
     user.role, user.bound = role, bool(tenant_names)
     user.save(update_fields=["role", "bound"])
-    user.tenants.set(map(get_or_create_tenant, tenant_names))
+    user.tenants.set(map(typed_tenant, tenant_names))
     audit.log(actor, "user.change", user.username, before=before, after=_describe(user))
 
 

@@ -15,9 +15,9 @@ ACTOR = "command line"
 def create_key(role: str, tenant: str | None, name: str) -> None:
     prepare()
     from agents import keys
-    from ledger.tenants import get_or_create_tenant
+    from ledger.tenants import typed_tenant
 
-    print(keys.create_key(role, None if tenant is None else get_or_create_tenant(tenant), name, created_by=ACTOR))
+    print(keys.create_key(role, None if tenant is None else typed_tenant(tenant), name, created_by=ACTOR))
 
 
 def create_user(name: str, role: str, tenant: list[str], password_stdin: bool) -> None:

@@ -120,11 +120,6 @@ def _value(cell: Cell, column: Column, notation: Notation) -> object:
     return notation.number(cell) if column.type == "number" else notation.day(cell)
 
 
-def _look(text: str) -> str:
-    """The same for texts that people would take for the same."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 class TenantImporter(Importer):
     """An empty cell leaves the value as it is, or at its default for a new tenant."""
 
@@ -139,19 +134,19 @@ class TenantImporter(Importer):
 
     def comparer(self) -> Compare:
         stored = {tenant.name: tenant for tenant in Tenant.objects.all()}
-        return partial(self._change, stored, {_look(name): name for name in stored})
+        return partial(self._change, stored, {tenants.look(name): name for name in stored})
 
     def _change(
         self, stored: dict[str, Tenant], looks: dict[str, str], row: int, values: dict[str, Any]
     ) -> tuple[Hashable, Change]:
         name = tenants.valid_name(values["tenant"])
-        twin = looks.setdefault(_look(name), name)
+        twin = looks.setdefault(tenants.look(name), name)
         if name not in stored and unicodedata.normalize("NFC", twin) == name:
             name = twin
         old = stored.get(name)
         # Either mistake would leave the real tenant without its caps, or give a footnote a budget.
         if not old and twin != name:
-            raise Refused(f"“{name}” would be another tenant than “{twin}”. Spell it as agents send it.", "tenant")
+            raise tenants.mistaken_for(name, twin)
         if not old and len(values) == 1:
             raise Refused(f"“{name}” is no tenant yet. Give it a cap or a time zone, or remove the row.", "tenant")
         tenant = copy.copy(old) if old else Tenant(name=name)
@@ -202,7 +197,7 @@ class PriceImporter(Importer):
         given = {name: value for name, value in values.items() if value is not None}
         per_call_only = "per_call_usd" in given and not given.keys() & {"input_usd", "output_usd", "provider"}
         given["kind"] = given.get("kind", "tool" if per_call_only else "model")
-        given["kind"] = _look(given["kind"]).rstrip(".")
+        given["kind"] = tenants.look(given["kind"]).rstrip(".")
         if given["kind"] not in PriceOverride.Kind.values:
             raise Refused(f"“{values['kind']}” is neither model nor tool.", "kind")
         with suppress(KeyError):

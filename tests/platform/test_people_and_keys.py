@@ -5,8 +5,10 @@ from django.test import Client
 
 from agents.keys import fingerprint
 from agents.models import ApiKey
+from console.accounts import people
 from console.accounts.access import visible
 from console.accounts.models import User
+from ledger.errors import Refused
 from ledger.models import AuditEntry, Tenant
 from ledger.tenants import get_or_create_tenant
 from tests.support.server import PASSWORD
@@ -85,3 +87,13 @@ def test_rotation_keeps_the_old_key_until_it_is_revoked(client_as):
     assert ApiKey.objects.filter(revoked_ms=None).count() == 2
     admin.post(f"/keys/{old.pk}/revoke/")
     assert list(ApiKey.objects.filter(revoked_ms=None)) == [new]
+
+
+def test_a_slip_in_a_tenants_letter_case_makes_no_second_tenant(client_as):
+    get_or_create_tenant("acme")
+    page = client_as("admin").post("/keys/", {"name": "bot", "role": "agent", "tenant": "Acme"})
+    assert "“Acme” would be another tenant than “acme”" in page.text
+    with pytest.raises(Refused, match="another tenant"):
+        people.add("test", "ops", "viewer", ["ACME "])
+    assert not ApiKey.objects.exists() and not User.objects.filter(username="ops").exists()
+    assert [tenant.name for tenant in Tenant.objects.all()] == ["acme"]
