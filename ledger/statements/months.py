@@ -1,5 +1,6 @@
 """A statement holds its month's spend, and whatever reached the closed months just before it after they closed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -120,21 +121,24 @@ def totals(month: str, tenant_ids: Collection[int] | None) -> list[Total]:
     """Every tenant's statement for the month, without the lines."""
     Days.month(month)
     stored = ClosedStatement.objects.all()
+    if tenant_ids is not None:
+        stored = stored.filter(tenant__in=tenant_ids)
     with reading(tenant_ids) as spend:
         final = {
             row[0]: row[1:] for row in stored.filter(month=month).values_list("tenant", "total_nanos", "late_nanos")
         }
         own = spend.tenants([month])
-        late: dict[int, int] = {}
         everyone = list(tenants_in(tenant_ids))
-        following, earlier = {tenant.id for tenant in everyone} - final.keys(), month
-        while following:
-            earlier = month_before(earlier)
-            stated = dict(stored.filter(month=earlier).values_list("tenant", "total_nanos"))
-            following &= stated.keys()
-            booked = spend.tenants([earlier], apart=True) if following else {}
-            for each in following:
-                late[each] = late.get(each, 0) + booked.get((earlier, each), NOTHING).cost_nanos - stated[each]
+        earlier = stored.filter(month__lt=month).exclude(tenant__in=stored.filter(month=month).values("tenant"))
+        stated: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        for tenant_id, each, nanos in earlier.values_list("tenant", "month", "total_nanos"):
+            stated[tenant_id][each] = nanos
+        runs = {tenant_id: _closed_run(month, closed) for tenant_id, closed in stated.items()}
+        booked = spend.tenants(sorted({each for run in runs.values() for each in run}), apart=True)
+    late = {
+        tenant_id: sum(booked.get((each, tenant_id), NOTHING).cost_nanos - stated[tenant_id][each] for each in run)
+        for tenant_id, run in runs.items()
+    }
     return [
         Total(tenant, *final[tenant.id], closed=True)
         if tenant.id in final

@@ -1,6 +1,8 @@
 """Statements and corrections."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from agents.finance import corrections
 from agents.models import Session, Step
@@ -8,6 +10,7 @@ from ledger.errors import Refused
 from ledger.models import AuditEntry
 from ledger.spend.days import Days
 from ledger.spend.models import Correction
+from ledger.statements import months
 from tests.finance.office import csv_rows
 
 MILLION = 1_000_000
@@ -144,3 +147,16 @@ def test_the_lines_of_a_statement_add_up_to_its_total_in_cents(office, client_as
     page = client_as().get(f"/statements/2027-01/{office.tenant().pk}/")
     assert (str(page.context["rounding"]), page.text.count(">$0.00<")) == ("0.01", 3)
     assert 'id="total">$0.01<' in page.text
+
+
+def test_the_list_of_statements_takes_no_more_queries_as_months_are_closed(office):
+    office.at("2027-07-02T12:00:00Z").pay("1")
+    counts = set()
+    for number in range(6, 0, -1):
+        close(office, f"2027-0{number}")
+        office.pay("0.25", occurred_at=f"2027-0{number}-10T12:00:00Z")
+        with CaptureQueriesContext(connection) as queries:
+            months.totals("2027-07", None)
+        counts.add(len(queries))
+    assert len(counts) == 1
+    assert statement(office, "2027-07") == ("2.50", "1.50")
