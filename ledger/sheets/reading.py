@@ -23,7 +23,7 @@ _HEADER_WITHIN_ROWS = 50
 _SEPARATORS = ",;\t|"
 _TOTALS = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 # A row of units, or the fence around a table that was copied from Markdown.
-_NO_DATA = re.compile(r"[(\[]?(|\$|us\$|usd|%)[)\]]?|```", re.IGNORECASE)
+_NO_DATA = re.compile(r"[(\[]?(|[-–—]+|\$|us\$|usd|%)[)\]]?|```", re.IGNORECASE)
 _MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _MAX_COLUMNS = 100
 

@@ -47,6 +47,7 @@ def workbook(*rows, prepare=lambda sheet: None):
         'Budgets, 2027\n\nTENANT, TZ, Monthly, Daily, Owner\n,,,,\nacme, Europe/Amsterdam, "$1,200", $20.50, Ops\n'
         "上海, Asia/Shanghai, no cap, 5 USD\nTotal,,1200,25.50\n",
         "```csv\n" + CLEAN.replace("zone\n", "zone\n,$,(USD),\n") + "```",
+        CLEAN.replace("zone\n", "zone\n-,USD,–,-\n"),
         workbook(
             ["Budgets"],
             [],
@@ -55,7 +56,7 @@ def workbook(*rows, prepare=lambda sheet: None):
             [None, "上海", "5", None, "Asia/Shanghai"],
         ),
     ],
-    ids=["windows", "tabs", "german", "by hand", "fenced, with units", "workbook"],
+    ids=["windows", "tabs", "german", "by hand", "fenced, with units", "dashes for units", "workbook"],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
     assert result(content) == result(CLEAN)
