@@ -10,6 +10,7 @@ from agents.finance import checking
 from ledger import clock
 from ledger.errors import Refused
 from ledger.locks import only_one
+from ledger.models import Tenant
 from ledger.spend.days import Days
 from ledger.spend.reading import tenant_ids_of
 
@@ -28,6 +29,9 @@ def main(argv: list[str]) -> int:
     elif options.first or options.last or options.tenant:
         parser.error("--from, --to and --tenant go with --rebuild")
     findings = checking.check()
+    if not findings.faults and not Tenant.objects.exists():
+        print("This database is empty, so nothing was checked. See BRAKELINE_DATA_DIR and BRAKELINE_DATABASE_URL.")
+        return 0
     for fault in findings.faults[:_SHOWN]:
         print(fault)
     if findings.pruned_until_ms:

@@ -3,6 +3,7 @@ from django.db.models import F
 
 from agents import verify
 from agents.models import Session, Step
+from agents.retention import ageing
 from ledger.models import Counter, Rollup
 from ledger.spend.models import Summary
 
@@ -77,3 +78,20 @@ def test_money_outlives_its_steps_even_through_a_rebuild(books, capsys):
         rows.update(**{column: F(column) + 1})
         assert verify.main([]) == 1
         rows.update(**{column: F(column) - 1})
+
+
+def test_an_empty_database_is_not_said_to_agree(db, capsys):
+    assert verify.main([]) == 0
+    said = capsys.readouterr().out
+    assert "nothing was checked" in said and "agree" not in said
+
+
+def test_corrected_and_closed_books_survive_retention_and_a_rebuild(books):
+    closed = books.at("2027-04-02T12:00:00Z").api("POST", "tenants/acme/statements/2027-03/close")
+    before = Step.objects.count()
+    ageing.age_out_all(books.at("2029-01-01T12:00:00Z").now_ms)
+    assert Step.objects.count() < before
+    assert [verify.main(arguments) for arguments in ([], ["--rebuild"])] == [0, 0]
+    assert total(books) == "4.50"
+    assert books.api("GET", "tenants/acme/statements/2027-03") == closed
+    assert books.api("GET", "tenants/acme/statements/2027-04")["late_usd"] == "0.00"
