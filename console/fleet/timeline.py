@@ -138,7 +138,8 @@ def load(session: Session, before: int | None) -> dict[str, Any]:
     for step in window:
         step.used = used
         used -= step.phase != Phase.SKIPPED
-    events = list(all_events.filter(after_seq__lte=top).order_by("-id")[:MAX_EVENTS])
+    # An event between two pages is on the newer one: it often says why the steps above it began.
+    events = list(all_events.filter(after_seq__lte=top if before is None else before - 2).order_by("-id")[:MAX_EVENTS])
 
     items = list(_folded(window, {event.after_seq for event in events}))[:ROWS]
     last = items[-1] if items else None
@@ -151,7 +152,7 @@ def load(session: Session, before: int | None) -> dict[str, Any]:
         lingering = steps.filter(seq__lt=bottom, phase=Phase.RUNNING)
 
     rows = [((item.last if isinstance(item, Fold) else item.seq, 0), item) for item in items]
-    rows += [((event.after_seq, event.pk), event) for event in events if bottom <= 1 or event.after_seq >= bottom]
+    rows += [((event.after_seq, event.pk), event) for event in events if event.after_seq >= bottom - 1]
     rows.sort(key=lambda row: row[0], reverse=True)
     return {
         "lingering": list(previews(lingering)[: min(session.open_calls, ROWS)]),

@@ -96,6 +96,16 @@ def test_an_operators_action_splits_a_fold_at_its_place(gate, report):
     assert outline(gate) == [9, (5, 8), "order", (1, 4)]
 
 
+def test_the_event_beneath_a_long_fold_is_on_the_first_page_alone(gate, report):
+    report(*map(empty, range(4)))
+    gate.order(note="Try something else.")
+    report(*map(empty, range(4, timeline.WINDOW + 20)))
+    first = timeline.load(gate.session(), None)
+    second = timeline.load(gate.session(), first["older"])
+    orders = [sum(getattr(item, "kind", "") == "order" for item in page["items"]) for page in (first, second)]
+    assert (first["older"], orders) == (5, [1, 0])
+
+
 def test_varied_progress_is_not_folded(gate, report):
     report(*(HIT | {"name": name, "result": f"{name} {n}"} for n in range(4) for name in ("read", "edit")))
     assert outline(gate) == list(range(8, 0, -1))
