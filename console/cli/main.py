@@ -98,7 +98,7 @@ def _run(argv: list[str]) -> int:
     if name == "replay":
         return int(resolve_name("agents.replay.command:main")(rest))
     if name in ("verify", "manage") or name in _app_commands():
-        resolve_name("console.cli.startup:prepare")(migrate=name != "manage")
+        resolve_name("console.cli.startup:prepare")(migrate=name != "manage" and {"-h", "--help"}.isdisjoint(rest))
         if name == "verify":
             return int(resolve_name("agents.verify:main")(rest))
         command = rest if name == "manage" else [name.replace("-", "_"), *rest]

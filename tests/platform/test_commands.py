@@ -108,6 +108,13 @@ def test_help_lists_the_commands_and_touches_no_data(tmp_path):
     assert not new.data_dir.exists()
 
 
+def test_a_commands_help_has_only_its_own_options_and_migrates_nothing(tmp_path):
+    new = Server(tmp_path)
+    shown = new.run("export", "--help").stdout
+    assert "--format" in shown and "--pythonpath" not in shown
+    assert (new.data_dir / "brakeline.sqlite3").stat().st_size == 0
+
+
 def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
     new = Server(tmp_path, BRAKELINE_PUBLIC_URL="https://brakeline.example.com")
     assert "no issues (0 silenced)" in new.run("manage", "check", "--deploy", "--fail-level", "WARNING").stdout

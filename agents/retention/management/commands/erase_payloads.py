@@ -3,17 +3,15 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand
-
 from agents.retention import erasing
 from ledger.bulk import on_postgresql
+from ledger.commands import PlainCommand
 from ledger.errors import Refused
 from ledger.models import Tenant
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = __doc__
-    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--tenant", required=True, action="append", help="its exact name; may be repeated")

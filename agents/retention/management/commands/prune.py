@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from django.core.management import BaseCommand
-
 from agents.retention import ageing
 from ledger import clock
+from ledger.commands import PlainCommand
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = __doc__
-    requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
         payloads, steps = ageing.age_out_all(clock.now_ms())

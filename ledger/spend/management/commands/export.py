@@ -5,16 +5,14 @@ from argparse import ArgumentParser
 from datetime import date
 from typing import Any
 
-from django.core.management import BaseCommand
-
+from ledger.commands import PlainCommand
 from ledger.spend import exports
 from ledger.spend.days import Days
 from ledger.spend.reading import tenant_ids_of
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = __doc__
-    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--from", dest="first", required=True, type=date.fromisoformat, help="such as 2027-01-01")

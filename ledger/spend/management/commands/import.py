@@ -4,17 +4,15 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand
-
+from ledger.commands import PlainCommand
 from ledger.errors import Refused
 from ledger.sheets.imports import IMPORTERS
 from ledger.sheets.notation import Notation
 from ledger.sheets.reading import MAX_FILE_BYTES
 
 
-class Command(BaseCommand):
+class Command(PlainCommand):
     help = __doc__
-    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("what", choices=list(IMPORTERS), type=str.lower)
