@@ -166,6 +166,7 @@ class Desk:
         _events.insert(self._events)
         queue_review(list(touched), self.now_ms)
         self.books.flush()
+        self._stepped, self._changed, self._events = {}, {}, []
 
     def _keep(self, session: Session) -> Session:
         kept = self._sessions.setdefault(session.id, session)

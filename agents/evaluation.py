@@ -29,8 +29,8 @@ _LOCK_TIMEOUT_MS = 1000
 sessions_evaluated = Signal()
 
 
-def evaluate_backlog(now_ms: int | None = None) -> bool:
-    """Evaluate the sessions that have waited longest, each once however many steps it took. True if any waited.
+def evaluate_backlog(now_ms: int | None = None) -> int:
+    """Evaluate the sessions that have waited longest, each once however many steps it took. Returns how many.
 
     The backlog is cleared last, so a worker that dies leaves its work for the next.
     """
@@ -41,7 +41,7 @@ def evaluate_backlog(now_ms: int | None = None) -> bool:
         if len(session_ids) >= _ROUND_SESSIONS:
             break
     if not row_ids:
-        return False
+        return 0
     config, now = current_config(), now_ms or clock.now_ms()
     found = sessions.select(("id",), [(each,) for each in session_ids])
     for session in found:
@@ -53,7 +53,7 @@ def evaluate_backlog(now_ms: int | None = None) -> bool:
         if isinstance(answer, OperationalError):
             raise answer
     Backlog.objects.filter(id__in=row_ids).delete()
-    return True
+    return len(session_ids)
 
 
 def lag_ms() -> int:

@@ -11,7 +11,7 @@ from celery import Celery, signals
 from celery.beat import Scheduler, Service
 from django.conf import settings
 from django.core.cache import cache
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 
 from console.environment import pulse_file
 
@@ -117,7 +117,9 @@ def _tidy_after_task(task: Any, **_: Any) -> None:
     from redis import RedisError
 
     if not task.request.is_eager:
-        close_old_connections()
+        # Opening SQLite costs more than most tasks do, and nothing can break its connection.
+        if connection.vendor != "sqlite":
+            close_old_connections()
         _pulse("worker")
         with suppress(RedisError):
             cache.delete(_lease_key(task.name))

@@ -1,6 +1,6 @@
 """One transaction for many requests: lock, decide each in order, write in bulk, commit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, cast
 
@@ -30,11 +30,18 @@ from ledger.money import to_usd
 LOCK_TIMEOUT_MS = 250
 _MAX_KNOWN_TENANTS = 20_000
 
+Notice = Callable[[], object]
+
 _tenants = Table(Tenant)
 
 
-def run_batch(jobs: Sequence[Job], *, skip_busy: bool = False, now_ms: int | None = None) -> None:
-    """Give each job its answer. With `skip_busy`, jobs that need a lock which another writer holds get none."""
+def run_batch(
+    jobs: Sequence[Job], *, skip_busy: bool = False, now_ms: int | None = None, committing: Notice | None = None
+) -> None:
+    """Give each job its answer. With `skip_busy`, jobs that need a lock which another writer holds get none.
+
+    `committing` is called when nothing is left to do but wait for the database.
+    """
     config = current_config()
     for job in jobs:
         if job.key.sha256 not in config.keys:
@@ -55,6 +62,9 @@ def run_batch(jobs: Sequence[Job], *, skip_busy: bool = False, now_ms: int | Non
         locked = desk.books.tenants
         ours = [(tenant_id, job) for job in jobs if (tenant_id := tenants[job.tenant].id) in locked]
         answers = _answer_all(desk, book, ours)
+        if committing:
+            desk.flush()
+            committing()
     for job, answer in answers:
         job.answer = answer
     config.tenants.update((tenant.name, tenant) for tenant in locked.values())

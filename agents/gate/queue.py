@@ -6,11 +6,12 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from django.db import InterfaceError, OperationalError, connection
 
 from agents.config import Config, current_config
-from agents.gate.batch import run_batch
+from agents.gate.batch import Notice, run_batch
 from agents.gate.intake import Job, problem
 from ledger.errors import Refused
 from ledger.locks import evict_stalled_writers, is_lock_timeout
@@ -25,6 +26,7 @@ BUSY_RETRY_S = 0.05
 # A transaction that has hung for this long may still commit. Its callers are told to ask again, which ids make safe.
 STALLED_S = 8.0
 _OVERDUE_CHECK_S = 0.25
+MAX_REPLY_DELAY_S = 0.008
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class Gate:
         self._parked: list[Ticket] = []
         self._busy: set[str] = set()
         self._retry_at = 0.0
+        self._answered: list[Ticket] = []
         self._pump: asyncio.Task[None] | None = None
         self._arrival: asyncio.Event | None = None
         self._lookup: Future[Config] | None = None
@@ -103,12 +106,14 @@ class Gate:
                 elif self._lines:
                     await self._commit(self._take(), skip_busy=False)
                 else:
+                    self._reply()
                     self._arrival = asyncio.Event()
                     timer = asyncio.get_running_loop().call_later(BUSY_RETRY_S, self._arrival.set)
                     await self._arrival.wait()
                     timer.cancel()
                     self._arrival = None
         finally:
+            self._reply()
             self._pump = None
 
     def _watch(self) -> None:
@@ -120,6 +125,7 @@ class Gate:
                 self._finish(line.popleft())
             if not line:
                 del self._lines[name]
+        self._reply()
         for ticket in (*self._committing, *self._parked):
             if now > ticket.deadline + STALLED_S - MAX_WAIT_S and not ticket.done.done():
                 ticket.done.set_exception(_busy())
@@ -146,9 +152,18 @@ class Gate:
         items = [
             item for each in tickets for item in each.items if item.answer is None and item.tenant not in self._busy
         ]
+        # Replying and deciding both need the interpreter, and a commit does not. So the replies to the last batch go
+        # out while this one commits.
+        loop, committing = asyncio.get_running_loop(), None
+        if self._answered:
+            committing = partial(loop.call_soon_threadsafe, self._reply)
+            timer = loop.call_later(MAX_REPLY_DELAY_S, self._reply)
         self._committing = tickets
-        await asyncio.get_running_loop().run_in_executor(self._thread, decide_all, items, skip_busy)
+        await loop.run_in_executor(self._thread, decide_all, items, skip_busy, committing)
         self._committing = []
+        if committing:
+            timer.cancel()
+            self._reply()
         for ticket in tickets:
             if waiting := [item.tenant for item in ticket.items if item.answer is None]:
                 self._busy.update(waiting)
@@ -161,31 +176,36 @@ class Gate:
         self._total -= ticket.size
         if left := self._queued.pop(line, 0) - ticket.size:
             self._queued[line] = left
-        if not ticket.done.done():
-            ticket.done.set_result(None)
+        self._answered.append(ticket)
+
+    def _reply(self) -> None:
+        for ticket in self._answered:
+            if not ticket.done.done():
+                ticket.done.set_result(None)
+        self._answered.clear()
 
 
-def decide_all(items: Sequence[Job], skip_busy: bool, reconnected: bool = False) -> None:
+def decide_all(items: Sequence[Job], skip_busy: bool, committing: Notice | None, reconnected: bool = False) -> None:
     """Run a batch so that neither a locked tenant nor a faulty item fails its neighbours. Never raises."""
     try:
-        run_batch(items, skip_busy=skip_busy)
+        run_batch(items, skip_busy=skip_busy, committing=committing)
     except (OperationalError, InterfaceError) as error:
         if is_lock_timeout(error) and not skip_busy:
             evict_stalled_writers()
-            return decide_all(items, True, reconnected)
+            return decide_all(items, True, committing, reconnected)
         was_connected = connection.connection is not None and not connection.is_usable()
         connection.close()
         # Step ids make a second try safe, even if the first one did commit.
         if was_connected and not reconnected:
-            return decide_all(items, skip_busy, True)
+            return decide_all(items, skip_busy, committing, True)
         logger.error("The gate could not use the database: %s", error)
         _fail(items, _unavailable())
     except Exception:
         if len(items) <= 1:
             logger.exception("The gate failed on a request")
             return _fail(items, Refused("The server failed on this request.", status=500))
-        decide_all(items[: len(items) // 2], skip_busy, reconnected)
-        decide_all(items[len(items) // 2 :], skip_busy, reconnected)
+        decide_all(items[: len(items) // 2], skip_busy, committing, reconnected)
+        decide_all(items[len(items) // 2 :], skip_busy, committing, reconnected)
 
 
 def _fail(items: Sequence[Job], error: Refused) -> None:

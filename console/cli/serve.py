@@ -33,6 +33,8 @@ class _Server(uvicorn.Server):
         if self.started:
             # What start-up loaded lives for ever, and scanning it would stall a step for tens of milliseconds.
             gc.freeze()
+            # A batch keeps thousands of objects alive for milliseconds. By default each would be scanned and promoted.
+            gc.set_threshold(20_000)
             await asyncio.to_thread(self.on_ready)
 
 
