@@ -49,6 +49,7 @@ class Step:
         self._on_stop: list[Callable[[Stopped], object]] = []
         self._unsettled = [True]
         self._handed_over = False
+        self._when_dropped: Callable[[], object] | None = None
         session._link.open_steps[self.id] = self
 
     @property
@@ -94,6 +95,11 @@ class Step:
             link.watched_steps[self.id] = self
             link.wake()
 
+    def when_dropped(self, settle: Callable[[], object]) -> None:
+        """For an adapter that knows more than the hold: how to settle the step if it is garbage-collected unsettled."""
+        if self._unsettled:
+            self._when_dropped = settle
+
     def raise_if_stopped(self) -> None:
         """Call it between the chunks of a long call. It starts watching, and never blocks."""
         self.watch()
@@ -116,7 +122,7 @@ class Step:
 
     def __del__(self) -> None:
         if self._unsettled and self._pid == os.getpid():
-            self.finish()
+            (self._when_dropped or self.finish)()
 
     def _take(self) -> bool:
         """True for exactly one caller. It uses no lock, because the garbage collector may be that caller."""
@@ -124,6 +130,7 @@ class Step:
             self._unsettled.pop()
         except IndexError:
             return False
+        self._when_dropped = None
         for steps in (self.session._link.open_steps, self.session._link.watched_steps):
             steps.pop(self.id, None)
         return True

@@ -32,7 +32,8 @@ def save(page, said, button="Save"):
 @pytest.mark.parametrize("looks", [{"color_scheme": "light"}, {"color_scheme": "dark", "viewport": PHONE}], ids=str)
 def test_every_page_is_accessible_fits_the_screen_and_shows_markup_as_text(embedded_server, open_page, tenant, looks):
     name, model = f"{tenant}{MARKUP}", f"{MARKUP}{tenant}"
-    report(embedded_server, name, model, MARKUP, {MARKUP: MARKUP}, provider=MARKUP, usage={"input_tokens": 10**6})
+    labels = {MARKUP: MARKUP, "release": "1"}
+    report(embedded_server, name, model, MARKUP, labels, provider=MARKUP, usage={"input_tokens": 10**6})
     embedded_server.manage("POST", "prices", name=f"{model}2", kind="tool", per_call_usd="1", note=MARKUP)
     page = open_page(embedded_server, f"/spend/?q={tenant}", role="finance", **looks)
 

@@ -30,6 +30,7 @@ class _Tap:
     def _pass_on(self, chunk: bytes) -> bytes:
         """Callers that did not ask for the usage event do not expect it: it has no `choices[0]`."""
         self._raise_if_killed()
+        self._step.when_dropped(self._settle)
         searched, wanted = max(0, len(self._buffer) - 2), b""
         self._buffer += chunk
         if _EVENT_END.search(self._buffer, searched):
