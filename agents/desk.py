@@ -13,7 +13,7 @@ from agents.rules import review
 from agents.rules.memory import Ruling
 from ledger import locks
 from ledger.books import Books
-from ledger.bulk import Names, Rows, Table
+from ledger.bulk import LightTable, Names, Rows, Table
 from ledger.clock import MINUTE_MS
 from ledger.models import Tenant
 
@@ -21,8 +21,9 @@ PAUSE_RETRY_MS = 500
 HALTED = {"paused": 1, "stopped": 2, "killed": 3}
 
 sessions = Table(Session)
-_events = Table(Event)
-_backlog = Table(Backlog)
+light_sessions = LightTable(Session, ("limits",))
+_events = LightTable(Event)
+_backlog = LightTable(Backlog)
 _pack = msgspec.msgpack.Encoder().encode
 
 # Every step changes these. The rest, some of them indexed, are written only when one of them has changed.
@@ -35,7 +36,8 @@ _ALL_COLUMNS = tuple(name for name in sessions.written if name not in ("tenant_i
 
 
 class Desk:
-    def __init__(self, config: Config, books: Books) -> None:
+    def __init__(self, config: Config, books: Books, table: Table[Session]) -> None:
+        self._table = table
         self.config = config
         self.books = books
         self.now_ms = books.now_ms
@@ -46,11 +48,11 @@ class Desk:
 
     def load(self, by: Names, keys: Rows) -> list[Session]:
         """Sessions of the locked tenants, with their ancestors. Each is read once, however often it is asked for."""
-        found = level = [self._keep(session) for session in sessions.select(by, keys)]
+        found = level = [self._keep(session) for session in self._table.select(by, keys)]
         while parents := {
             (each.parent_id,) for each in level if each.parent_id and each.parent_id not in self._sessions
         }:
-            level = [self._keep(session) for session in sessions.select(("id",), parents)]
+            level = [self._keep(session) for session in self._table.select(("id",), parents)]
         return found
 
     def load_ids(self, ids: Iterable[int]) -> list[Session]:
@@ -194,11 +196,13 @@ def open_desk(
     now_ms: int | None = None,
     timeout_ms: int = locks.PATIENT_MS,
     skip_busy: bool = False,
+    light: bool = False,
 ) -> Iterator[Desk]:
-    """Lock the tenants, yield a desk, and write all that it changed."""
+    """Lock the tenants, yield a desk, and write all that it changed. `light` sessions are of no use to the ORM."""
     config = config or current_config()
     with transaction.atomic():
-        desk = Desk(config, Books(tenants, config.installation, now_ms, timeout_ms=timeout_ms, skip_busy=skip_busy))
+        books = Books(tenants, config.installation, now_ms, timeout_ms=timeout_ms, skip_busy=skip_busy)
+        desk = Desk(config, books, light_sessions if light else sessions)
         yield desk
         desk.flush()
 

@@ -10,7 +10,7 @@ from django.dispatch import Signal
 
 from agents import booking, live
 from agents.config import Config, current_config
-from agents.desk import Desk, open_desk, queue_review, sessions
+from agents.desk import Desk, light_sessions, open_desk, queue_review
 from agents.models import Action, Backlog, Phase, Session, State, Step
 from agents.rules import review
 from agents.rules.memory import Ruling
@@ -25,7 +25,7 @@ _ROUND_SESSIONS = 2000
 _LOCKED_AT_ONCE = 200
 _LOCK_TIMEOUT_MS = 1000
 
-# Sent by a worker with `sessions` (read without a lock, with their `limits`), `config` and `now_ms`.
+# Sent by a worker with `sessions` (light rows, read without a lock, with their `limits`), `config` and `now_ms`.
 sessions_evaluated = Signal()
 
 
@@ -43,7 +43,7 @@ def evaluate_backlog(now_ms: int | None = None) -> int:
     if not row_ids:
         return 0
     config, now = current_config(), now_ms or clock.now_ms()
-    found = sessions.select(("id",), [(each,) for each in session_ids])
+    found = light_sessions.select(("id",), [(each,) for each in session_ids])
     for session in found:
         session.limits = config.limits_of(session)
     _under_lock((each for each in found if _needs_change(each, config, now)), _review, now_ms)

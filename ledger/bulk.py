@@ -6,7 +6,7 @@ PostgreSQL a whole batch travels as one JSON parameter, which msgspec encodes fa
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -102,7 +102,7 @@ class Table(Generic[M]):
     def update(self, rows: Collection[M], columns: Names) -> None:
         _write(self._update_sql(columns), _values(rows, (*columns, "id")))
 
-    def _rows(self, rows: Rows) -> list[M]:
+    def _rows(self, rows: list[Any]) -> list[M]:
         return [self._instance(dict(zip(self._columns, row, strict=False))) for row in rows]
 
     def _instance(self, values: dict[str, Any]) -> M:
@@ -114,12 +114,18 @@ class Table(Generic[M]):
     def _element(self, column: str, index: int) -> str:
         if not _POSTGRESQL:
             return f"json_extract(given.value, '$[{index}]')"
-        sql_type = self._fields[column].cast_db_type(connections["default"])
+        field = self._fields[column]
+        sql_type = field.cast_db_type(connections["default"])
+        if sql_type in ("integer", "bigint", "boolean") and not field.null:
+            return f"(given.value -> {index})::{sql_type}"
         text = f"given.value ->> {index}"
         return f"decode({text}, 'base64')" if sql_type == "bytea" else f"({text})::{sql_type}"
 
+    def _selected(self) -> str:
+        return ", ".join(f'kept."{name}"' for name in self._columns)
+
     def _build_select(self, by: Names, lock: str) -> str:
-        columns = ", ".join(f'kept."{name}"' for name in self._columns)
+        columns = self._selected()
         match = " AND ".join(f'kept."{name}" = {self._element(name, i)}' for i, name in enumerate(by))
         if not _POSTGRESQL:
             return f"SELECT {columns} FROM json_each(?) given CROSS JOIN {self._name} kept WHERE {match}"
@@ -153,17 +159,42 @@ class Table(Generic[M]):
 
 
 class LightTable(Table[M]):
-    """Its rows have the model's columns and properties, and are several times cheaper. The ORM cannot use them."""
+    """Its rows have the model's columns and properties, and are several times cheaper. The ORM cannot use them.
 
-    def __init__(self, model: type[M]) -> None:
+    Cached properties are worked out as a row is read. `unstored` names further attributes that a row may be given.
+    """
+
+    def __init__(self, model: type[M], unstored: Names = ()) -> None:
         super().__init__(model)
-        properties = {name: value for name, value in vars(model).items() if isinstance(value, property)}
-        fields = [(name, Any, default) for name, default in self._defaults.items()]
-        self._type: Any = msgspec.defstruct(model.__name__, fields, namespace=properties, gc=False)
+        members = vars(model).items()
+        properties = {name: value for name, value in members if isinstance(value, property)}
+        self._derived = {name: value.func for name, value in members if isinstance(value, cached_property)}
+        self._blobs = [name for name, field in self._fields.items() if isinstance(field, models.BinaryField)]
+        defaults = self._defaults | dict.fromkeys((*self._derived, *unstored))
+        fields = [(name, Any, default) for name, default in defaults.items()]
+        self._type: Any = msgspec.defstruct(model.__name__, fields, namespace=properties, array_like=True, gc=False)
+        self._decode = msgspec.json.Decoder(list[self._type]).decode  # type: ignore[name-defined]
         self.new = self._type  # type: ignore[assignment,method-assign]
 
-    def _rows(self, rows: Rows) -> list[M]:
-        return list(starmap(self._type, rows))
+    def _selected(self) -> str:
+        if _POSTGRESQL:
+            return super()._selected()
+        # The sqlite3 module gives up the interpreter's lock for every value that it reads, so it is handed just one.
+        values = ", ".join(f'{"hex" if name in self._blobs else ""}(kept."{name}")' for name in self._columns)
+        return f"CAST(json_group_array(json_array({values})) AS BLOB)"
+
+    def _rows(self, rows: list[Any]) -> list[M]:
+        if _POSTGRESQL:
+            found = list(starmap(self._type, rows))
+        else:
+            found = self._decode(rows[0][0])
+            for name in self._blobs:
+                for row in found:
+                    setattr(row, name, bytes.fromhex(getattr(row, name)))
+        for name, derive in self._derived.items():
+            for row in found:
+                setattr(row, name, derive(row))
+        return found
 
 
 def _write(sql: str, rows: Rows) -> None:

@@ -4,7 +4,10 @@ Every writer of counters locks the shared caps if one applies, then its tenants 
 transaction itself is the lock, and a turnstile makes it fair.
 """
 
+import os
 import threading
+import time
+import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -12,9 +15,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
+from django.core.files import locks as file_locks
 from django.db import Error, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
-from filelock import FileLock, Timeout
 
 from ledger.bulk import Table, on_postgresql, run, send
 from ledger.models import Tenant
@@ -23,6 +26,7 @@ PATIENT_MS = 10_000
 # How a transaction that locks tenants shows in pg_stat_activity, and how long it may leave PostgreSQL waiting.
 _WRITER = "brakeline writer"
 _STALLED_S = 15
+_TURN_TIMEOUT_S = 20
 _WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
 
 _tenants = Table(Tenant)
@@ -98,16 +102,21 @@ class Turnstile:
     """
 
     def __init__(self, database_path: str) -> None:
-        self._lock = FileLock(f"{database_path}-turn", timeout=20, thread_local=False)
+        self._file = os.open(f"{database_path}-turn", os.O_RDWR | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, self._file)
 
     def __call__(self, execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
         if context["connection"].connection.in_transaction or not sql.startswith(_WRITES):
             return execute(sql, params, many, context)
+        deadline = time.monotonic() + _TURN_TIMEOUT_S
+        while not file_locks.lock(self._file, file_locks.LOCK_EX | file_locks.LOCK_NB):
+            if time.monotonic() > deadline:
+                raise OperationalError("database is locked")
+            time.sleep(0.0005)
         try:
-            with self._lock.acquire(poll_interval=0.001):
-                return execute(sql, params, many, context)
-        except Timeout as error:
-            raise OperationalError("database is locked") from error
+            return execute(sql, params, many, context)
+        finally:
+            file_locks.unlock(self._file)
 
 
 def install_keepalive(connection: BaseDatabaseWrapper, **_: Any) -> None:

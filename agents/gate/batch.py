@@ -57,7 +57,9 @@ def run_batch(
             if skip_busy and not locks.try_shared():
                 jobs = [job for job in jobs if not _draws_on_shared(book, job)]
         desk = stack.enter_context(
-            open_desk(tenants.values(), config, now_ms=now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
+            open_desk(
+                tenants.values(), config, now_ms=now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy, light=True
+            )
         )
         locked = desk.books.tenants
         ours = [(tenant_id, job) for job in jobs if (tenant_id := tenants[job.tenant].id) in locked]

@@ -1,7 +1,8 @@
 """L2: how many calls a session may make, and how a run that reaches a quota winds down."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from agents.rules.memory import GAPS_KEPT, Member, Memory, Ruling, count_name
 from brakeline.wire import Kind
@@ -11,7 +12,7 @@ MAX_SKIPS = 5
 _ANSWER_NOW = "Answer now with what you have."
 
 
-class Quota(NamedTuple):
+class Quota(Struct, frozen=True, gc=False):
     """`rule` is the policy's name for the limit. A `whole` quota ends the run; the others refuse only their calls."""
 
     rule: str
