@@ -1,6 +1,6 @@
 """Fills an empty installation with a month of synthetic sessions whose steps, counters and rollups agree.
 
-    BRAKELINE_DATA_DIR=/tmp/big python -m bench.dataset --steps 5000000
+    BRAKELINE_DATA_DIR=FOLDER python -m bench.dataset --steps 5000000
 
 That size gives about 250,000 sessions, 10,000 of them live, and one of 47,000 steps. The long one belongs to tenant-00
 and is named `long-run`. Set BRAKELINE_DATABASE_URL to fill PostgreSQL.

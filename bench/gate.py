@@ -136,10 +136,6 @@ def fresh(database: str, base: Baselines, seconds: float) -> float:
         if not server.embedded:
             both = steps_of(server, server.url, server.second_url)
             base.show(f"{database}: steps, two web processes", measure(both, workload.steps(), seconds).rate)
-        target.accept = lambda reply: b'"status"' not in reply
-        base.show(
-            f"{database}: reports in arrays of 200", 200 * measure(target, workload.reports(4, 200), seconds).rate
-        )
         server.run("verify")
         started_s = statistics.median(start_s(server.web) for _ in range(3))
         beside = f"1/{base.peer_start_s / started_s:.1f} of the peer's" if base.peer_start_s else ""

@@ -20,6 +20,7 @@ from console import health  # noqa: E402
 from console.accounts.sockets import guarded  # noqa: E402
 from console.body_limit import limited  # noqa: E402
 from console.embedded import EmbeddedCelery  # noqa: E402
+from console.live.routing import websocket_urlpatterns  # noqa: E402
 
 
 def _with_static_files(application: Any) -> Any:
@@ -58,11 +59,7 @@ _BY_PATH: dict[str, Any] = {
 }
 _BY_TYPE: dict[str, Any] = {
     "http": _with_static_files(limited(ProxyHeadersMiddleware(_django, settings.TRUSTED_PROXIES))),
-    "websocket": guarded(
-        import_module("console.live.routing").websocket_urlpatterns
-        if (settings.BASE_DIR / "console/live/routing.py").exists()
-        else []
-    ),
+    "websocket": guarded(websocket_urlpatterns),
     "lifespan": _lifespan,
 }
 

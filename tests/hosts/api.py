@@ -3,10 +3,11 @@
 import json
 import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
+
+from tests.support.handlers import QuietHandler
 
 
 class Seen(NamedTuple):
@@ -47,18 +48,7 @@ class Api(ThreadingHTTPServer):
         return [later.at_s - earlier.at_s for earlier, later in zip(self.seen, self.seen[1:], strict=False)]
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
+class _Handler(QuietHandler):
     def _body(self):
         if "chunked" not in self.headers.get("transfer-encoding", ""):
             return self.rfile.read(int(self.headers.get("content-length", 0)))

@@ -11,13 +11,13 @@ import json
 import sys
 import threading
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from itertools import chain, repeat
 from uuid import uuid4
 
 from tests.integrations import mock_shapes
+from tests.support.handlers import QuietHandler
 
 
 @dataclass
@@ -80,22 +80,7 @@ class MockProvider(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def finish(self):
-        with suppress(ConnectionError):
-            super().finish()
-
+class _Handler(QuietHandler):
     def do_GET(self):
         self._send_json(Turn(), {"object": "list", "data": []})
 
