@@ -2,11 +2,15 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice, repeat
+from operator import attrgetter
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Max, Q, QuerySet
 
+from agents import booking
 from agents.models import Phase, PolicyVersion, Session, Step
 from agents.policies import Document, checked
 from agents.rules.policy import Policy, resolve
@@ -125,9 +129,8 @@ class _Slice:
             trial.left_out += 1
             return
         sides = {side: FamilyReplay(members, policy) for side, policy in self.policies(top.tenant_id).items()}
-        steps = Step.objects.filter(session_id__in=[each.id for each in members]).defer("packed_call")
         aged = False
-        for step in steps.order_by("id" if len(members) > 1 else "seq").iterator(_STEPS_AT_ONCE):
+        for step in _steps_of(members):
             call = run_step(step)
             for replay in sides.values():
                 replay.take(step, call)
@@ -143,6 +146,17 @@ class _Slice:
             if refusal := replay.refusal:
                 refusal.trial, refusal.side = trial, side
                 self.refusals.append(refusal)
+
+
+def _steps_of(members: list[Session]) -> Iterator[Step]:
+    """In the order that the gate saw them. For a short session, an ORM query would cost more than its replay."""
+    keys: Iterator[tuple[int, int]]
+    if len(members) > 1:
+        keys = iter(Step.objects.filter(session__in=members).order_by("id").values_list("session_id", "seq"))
+    else:
+        keys = zip(repeat(members[0].id), range(1, members[0].last_seq + 1))
+    while chunk := list(islice(keys, _STEPS_AT_ONCE)):
+        yield from sorted(booking.steps.select(("session_id", "seq"), chunk), key=attrgetter("id"))
 
 
 def _has_aged(step: Step) -> bool:

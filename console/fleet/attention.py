@@ -97,9 +97,8 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
 
 def needing_attention(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
     tripped = Event.objects.filter(kind=EventKind.TRIP, at_ms__gte=now_ms - STOP_SHOWN_MS).values("session_id")
-    live = Session.objects.filter(active=True)
-    flagged = ranked(live, now_ms).filter(rank__isnull=False).values("pk")
-    return ranked(sessions.filter(pk__in=flagged.union(tripped)), now_ms).filter(rank__isnull=False)
+    candidates = Session.objects.filter(active=True).values("pk").union(tripped, all=True)
+    return ranked(sessions.filter(pk__in=candidates), now_ms).filter(rank__isnull=False)
 
 
 def explain(session: Any, now_ms: int) -> None:
