@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "chat": {"max_tool_calls_per_turn": 10},
     "collect": {"max_tool_calls": 50},
     "research": {"max_tool_calls": 200, "max_tool_calls_per_minute": 30},
-    "coding": {"max_steps": 2000, "max_tokens": 20_000_000, "max_cost_usd": "15", "watch": CODING_WATCH},
+    "coding": {"max_steps": 2000, "max_tokens": 20_000_000, "max_cost_usd": "15.00", "watch": CODING_WATCH},
 }
 
 

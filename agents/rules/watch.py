@@ -51,7 +51,7 @@ class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     tokens_action: Annotated[Action, _action("Tokens")] = "notify"
 
     cost_at_usd: Annotated[Decimal, _setting("Dollars: alert at", "With those of sub-agents. 0 means never.")] = (
-        Decimal(0)
+        Decimal("0.00")
     )
     cost_severity: Annotated[Severity, _severity("Dollars")] = "warning"
     cost_action: Annotated[Action, _action("Dollars")] = "notify"

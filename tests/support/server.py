@@ -130,7 +130,7 @@ class Server:
         """A plain connection to its database, which `with` closes."""
         if self.database_url:
             return closing(psycopg.connect(self.database_url, autocommit=True))
-        return closing(sqlite3.connect(self.data_dir / "brakeline.sqlite3", 60, isolation_level=None))
+        return closing(sqlite3.connect(self.data_dir / "brakeline.sqlite3", timeout=60, isolation_level=None))
 
     def query(self, sql):
         with self.connect() as connection:
