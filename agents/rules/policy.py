@@ -101,7 +101,9 @@ class Policy(Struct, kw_only=True, forbid_unknown_fields=True):
         hosts = {host_name(host): rule for host, rule in self.hosts.items()}
         if len(hosts) < len(self.hosts):
             raise ValueError("A host is listed twice, in two spellings - at `$.hosts`")
-        if other := next((host for host in hosts if "/" in host or "*" in host), None):
+        # A rule typed for one path must not silently cover its whole host.
+        bare = (host.rpartition("://")[2].removesuffix("/") for host in self.hosts)
+        if other := next((host for host in bare if "/" in host or "*" in host), None):
             raise ValueError(f"Expected one host, such as api.example.com, and not {other} - at `$.hosts`")
         self.hosts = hosts
 

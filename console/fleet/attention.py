@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Exists, F, FloatField, OuterRef, Q, QuerySet, Value, When
+from django.db.models import Case, Exists, F, FloatField, IntegerField, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Exp
 
 from agents.config import current_config
@@ -93,6 +93,11 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
     }
     rank = Case(*(When(tests[key], then=Value(rank)) for key, rank in RANKS.items()))
     return sessions.annotate(burn=burn(now_ms)).annotate(rank=rank)
+
+
+def unranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
+    """Like `ranked`, for sessions known to have no concern. Building the ranking takes longer than running it."""
+    return sessions.annotate(burn=burn(now_ms), rank=Value(None, IntegerField()))
 
 
 def needing_attention(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:

@@ -142,7 +142,8 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
 
     def rows(among: QuerySet[Session], shown: list[Any]) -> QuerySet[Any]:
         unseen = among.filter(narrowing).exclude(pk__in=[each.pk for each in shown])
-        return attention.ranked(unseen, now_ms).order_by(order, "-id")
+        more_urgent = urgent and urgent[0].total > len(urgent)
+        return (attention.ranked if more_urgent else attention.unranked)(unseen, now_ms).order_by(order, "-id")
 
     flagged = attention.needing_attention(sessions.filter(narrowing), now_ms)
     only_urgent = bool(state) and state not in State.values

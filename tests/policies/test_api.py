@@ -27,7 +27,8 @@ def api(db):
 @pytest.mark.parametrize("path", [POLICY, OVERRIDE])
 def test_a_reply_can_be_sent_back_as_it_is(api, path):
     tools = {"status": {"role": "poller", "poll_limit_s": 60}}
-    api("PUT", path, {"preset": "support", "max_cost_usd": 0.125, "tools": tools, "hosts": {"A.example": {}}})
+    hosts = {"https://A.example/": {}}
+    api("PUT", path, {"preset": "support", "max_cost_usd": 0.125, "tools": tools, "hosts": hosts})
     reply = api("GET", path)
     assert (reply["max_cost_usd"], reply["tools"], list(reply["hosts"])) == ("0.125", tools, ["a.example"])
     assert api("PUT", path, reply) == reply
@@ -63,7 +64,7 @@ def test_an_override_binds_its_tenant_alone_until_it_is_removed(api, gate):
         ({"on_trip": {"L4": "ignore"}}, "on_trip.L4"),
         ({"mode": "off"}, "mode"),
         ({"max_step": 5}, "max_step"),
-        ({"hosts": {"https://a.example/": {}}}, "hosts"),
+        ({"hosts": {"https://a.example/search": {}}}, "hosts"),
         ({"hosts": {"a.example": {}, "A.example": {}}}, "hosts"),
     ],
 )
