@@ -1,9 +1,11 @@
 """`brakeline serve` and `brakeline demo`."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -23,6 +25,7 @@ DRAIN_S = 20
 # Longer than the idle time of clients and of common proxies, so that the server never closes a connection in use.
 KEEP_ALIVE_S = 75
 MAX_SOCKET_MESSAGE_BYTES = 64 * 1024
+_M_ARENA_MAX = -8
 
 
 class _Server(uvicorn.Server):
@@ -51,7 +54,14 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap that stays at its peak. Ours take turns, so the peaks would only add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def _run(host: str, port: int, greet: Callable[[str], None]) -> None:
+    _share_one_heap()
     with ExitStack() as stack:
         if settings.EMBEDDED:
             try:
