@@ -118,6 +118,17 @@ def test_filtering_selecting_and_acting_in_bulk_by_keyboard(embedded_server, age
     expect(page.locator("main")).to_contain_text("No sessions match")
 
 
+def test_a_dialog_acts_when_it_is_sent_the_moment_it_opens(embedded_server, agent, open_page):
+    agent.call("hasty")
+    page = connected(open_page(embedded_server, agent.fleet))
+    page.get_by_label("Select all").check()
+    page.evaluate("""() => document.getElementById("dialog").addEventListener(
+        "focusin", ({ target }) => queueMicrotask(() => target.form.requestSubmit()), { once: true })""")
+    press(page.locator("#bulk"), "Pause")
+    expect(page.locator("#toasts")).to_contain_text("Paused")
+    assert agent.state("hasty") == "paused"
+
+
 def test_a_standing_order_holds_back_a_release_until_it_is_lifted(embedded_server, agent, open_page):
     bad = {"release": unique("bad")}
     agent.call("early", labels=bad)
