@@ -20,6 +20,7 @@ OUTCOME_COLUMNS = (
         "reasoning_tokens",
         "service_tier",
         "cost_nanos",
+        "discount_nanos",
         "cost_given",
         "basis",
     ),
@@ -67,6 +68,7 @@ def amounts_of(step: Step, sign: int = 1) -> tuple[int, ...]:
         nanos,
         sign * fruitless,
         nanos * fruitless,
+        sign * step.discount_nanos,
     )
 
 

@@ -181,6 +181,8 @@ class Step(models.Model):
     reasoning_tokens = models.BigIntegerField(default=0)
     service_tier = models.TextField(default="")
     cost_nanos = models.BigIntegerField(default=0)
+    # The list price less the cost, where a price of this installation applied.
+    discount_nanos = models.BigIntegerField(default=0)
     # True when the caller named the cost, so that no price applies.
     cost_given = models.BooleanField(default=False)
     basis = models.TextField(choices=Basis, default="estimated")

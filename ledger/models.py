@@ -75,6 +75,7 @@ class Sums(models.Model):
     cost_nanos = models.BigIntegerField(default=0)
     fruitless_calls = models.BigIntegerField(default=0)
     fruitless_nanos = models.BigIntegerField(default=0)
+    discount_nanos = models.BigIntegerField(default=0)
 
     class Meta:
         abstract = True
@@ -105,6 +106,7 @@ class Rollup(Sums):
     folded_cost_nanos = models.BigIntegerField(db_default=0)
     folded_fruitless_calls = models.BigIntegerField(db_default=0)
     folded_fruitless_nanos = models.BigIntegerField(db_default=0)
+    folded_discount_nanos = models.BigIntegerField(db_default=0)
     unfolded = models.GeneratedField(
         expression=~models.Q(**{field.name: models.F(f"folded_{field.name}") for field in Sums._meta.fields}),
         output_field=models.BooleanField(),

@@ -38,6 +38,7 @@ class Amounts(NamedTuple):
     cost_nanos: int = 0
     fruitless_calls: int = 0
     fruitless_nanos: int = 0
+    discount_nanos: int = 0
 
     def plus(self, other: Iterable[int]) -> "Amounts":
         return Amounts._make(map(add, self, other))

@@ -173,6 +173,7 @@ def _rollups_from_steps(tenant: Tenant) -> dict[Slot, Amounts]:
             **{f"all_{name}": Sum(name) for name in Amounts._fields[1:6]},
             fruitless_calls=Count("id", filter=_FRUITLESS),
             fruitless_nanos=Sum("cost_nanos", filter=_FRUITLESS, default=0),
+            all_discount_nanos=Sum("discount_nanos"),
         )
     )
     parts = CorrectionPart.objects.filter(correction__tenant=tenant)

@@ -62,6 +62,7 @@ class Effect:
     # Calls in the same days whose steps have aged out, and which keep their price.
     aged_out_calls: int = 0
     changes: dict[_Place, int] = field(default_factory=dict)
+    discounts: Tally[_Place] = field(default_factory=Tally)
 
     @property
     def nanos(self) -> int:
@@ -99,20 +100,23 @@ def _effect(tenant: Tenant, days: Days, named: Q, prices: PriceBook) -> Effect:
     changes: Tally[_Place] = Tally()
     with snapshot():
         effect = Effect(tenant, Correction.objects.filter(tenant=tenant).count())
-        for row in priced.values_list(*columns, "labels", "stall", "cost_nanos", *_USAGE).iterator():
+        for row in priced.values_list(*columns, "labels", "stall", "cost_nanos", "discount_nanos", *_USAGE).iterator():
             at_ms, stall, booked = row[3], row[10], row[11]
             place = _Place._make((*row[:3], at_ms - at_ms % DAY_MS, *row[4:10], stall > 0))
-            usage = wire.Usage(**dict(zip(_USAGE, row[12:], strict=True)))
+            usage = wire.Usage(**dict(zip(_USAGE, row[13:], strict=True)))
             if place.kind == "llm" or usage.input_tokens or usage.output_tokens:
-                changes[place] += prices.model_call(place.name, place.provider or None, usage, at_ms).nanos - booked
+                price = prices.model_call(place.name, place.provider or None, usage, at_ms)
+                changes[place] += price.nanos - booked
+                effect.discounts[place] += price.discount_nanos - row[12]
             else:
                 changes[place] += prices.tool_call(place.name, at_ms) - booked
             effect.calls += 1
             effect.before_nanos += booked
         earlier = CorrectionPart.objects.filter(within, correction__tenant=tenant)
-        for *where, nanos in earlier.values_list(*_Place._fields, "nanos"):
+        for *where, nanos, discount in earlier.values_list(*_Place._fields, "nanos", "discount_nanos"):
             if (place := _Place._make(where)) in changes:
                 changes[place] -= nanos
+                effect.discounts[place] -= discount
                 effect.before_nanos += nanos
         if sessions.filter(steps_pruned=True).exists():
             all_calls = rollups_in(days, [tenant.id]).filter(named).aggregate(calls=Sum("calls", default=0))["calls"]
@@ -139,7 +143,10 @@ def _book(effect: Effect, scope: Scope, actor: str, reason: str) -> None:
     entry = Correction.objects.create(
         tenant=tenant, actor=actor, reason=reason, name=scope.name, first_day=first, last_day=last, nanos=effect.nanos
     )
-    parts = [_parts.new(correction_id=entry.id, nanos=nanos, **at._asdict()) for at, nanos in effect.changes.items()]
+    parts = [
+        _parts.new(correction_id=entry.id, nanos=nanos, discount_nanos=effect.discounts[at], **at._asdict())
+        for at, nanos in effect.changes.items()
+    ]
     _parts.insert(parts)
     for part in parts:
         books.rollups.add(*part.posting(tenant.id))

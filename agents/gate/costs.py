@@ -20,6 +20,7 @@ class Bill(Struct):
     usage: Usage
     nanos: int
     basis: str
+    discount_nanos: int = 0
 
 
 def ask_for(
@@ -70,7 +71,8 @@ def bill_for(prices: PriceBook, session: Session, step: Step, report: Report) ->
         if step.service_tier and not usage.service_tier:
             usage = structs.replace(usage, service_tier=step.service_tier)
         price = prices.model_call(name, provider, usage, step.started_ms)
-        return Bill(usage, price.nanos, "fallback" if price.fallback and not record.estimated else basis)
+        basis = "fallback" if price.fallback and not record.estimated else basis
+        return Bill(usage, price.nanos, basis, price.discount_nanos)
     if record.status and record.status >= 400:
         return Bill(_NO_USAGE, 0, "reported")
     if step.kind != "llm" and not step.cost_given:

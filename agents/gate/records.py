@@ -135,7 +135,7 @@ def _charge(desk: Desk, lineage: list[Session], step: Step, report: Report, bill
     step.cache_write_1h_tokens, step.reasoning_tokens = usage.cache_write_1h_tokens, usage.reasoning_tokens
     step.service_tier = usage.service_tier or step.service_tier
     step.cost_given = report.cost_nanos is not None or (step.cost_given and not record.usage)
-    step.cost_nanos, step.basis = bill.nanos, bill.basis
+    step.cost_nanos, step.discount_nanos, step.basis = bill.nanos, bill.discount_nanos, bill.basis
     booking.book(desk, lineage, step)
     if not record.occurred_at or desk.now_ms - step.started_ms < clock.MINUTE_MS:
         session.burn_nanos += bill.nanos

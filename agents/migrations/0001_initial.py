@@ -234,6 +234,7 @@ class Migration(migrations.Migration):
                 ("reasoning_tokens", models.BigIntegerField(default=0)),
                 ("service_tier", models.TextField(default="")),
                 ("cost_nanos", models.BigIntegerField(default=0)),
+                ("discount_nanos", models.BigIntegerField(default=0)),
                 ("cost_given", models.BooleanField(default=False)),
                 (
                     "basis",

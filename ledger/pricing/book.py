@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
 from brakeline import wire
+from ledger.money import NANOS_PER_USD
 from ledger.pricing.catalog import DAY_MS, Catalog, Listing, Rates
 from ledger.pricing.models import PriceOverride
 from ledger.pricing.sources import current_catalog
@@ -25,6 +26,8 @@ MAX_CARDS = 4096
 
 # List prices have up to 18 decimals, so sums are kept in this many parts of a nano-dollar and rounded once.
 _PARTS = 10**17
+# Only spend is bounded, so a discount counts up to this or ten times the cost. Else free calls could overflow the sums.
+_PLAUSIBLE_DISCOUNT_NANOS = 100 * NANOS_PER_USD
 # Tokens of a kind that has no rate are charged as the wider kind that they belong to.
 _WIDER_KIND = {"cache_read": "input", "cache_write": "input", "cache_write_1h": "cache_write", "reasoning": "output"}
 _PROVIDER_PREFIX = re.compile(r"^(?!ft:)[^/:]+[/:]")
@@ -34,8 +37,11 @@ _Value = TypeVar("_Value")
 
 
 class Price(NamedTuple):
+    """`discount_nanos` is how far an override puts it below the list price."""
+
     nanos: int
     fallback: bool
+    discount_nanos: int = 0
 
 
 class _Band(NamedTuple):
@@ -50,6 +56,8 @@ class _Band(NamedTuple):
     reasoning: int
     call: int
     fallback: bool
+    # The list prices that an override replaced.
+    listed: "_Band | None"
 
 
 class _Card(NamedTuple):
@@ -85,12 +93,16 @@ class PriceBook:
         for band in card.bands:
             if usage.input_tokens > band.above:
                 break
-        return _charge(band, usage)
+        nanos = _charge(band, usage)
+        if band.listed is None:
+            return Price(nanos, band.fallback)
+        discount = _charge(band.listed, usage) - nanos
+        return Price(nanos, band.fallback, min(discount, max(_PLAUSIBLE_DISCOUNT_NANOS, 10 * nanos)))
 
     def many_calls(self, model: str, provider: str | None, usage: wire.Usage, at_ms: int) -> Price:
         """The least that calls with this usage between them cost: a sum says nothing of long contexts."""
         band = self._compile(model, provider, usage.service_tier, at_ms).bands[-1]
-        return _charge(band._replace(call=0), usage)
+        return Price(_charge(band._replace(call=0), usage), band.fallback)
 
     def tool_call(self, name: str, at_ms: int) -> int:
         """Nano-dollars for one call of a paid tool or host, else 0."""
@@ -123,9 +135,11 @@ class PriceBook:
         for cliff in sorted(cliffs, reverse=True):
             rates = _rates_above(listed, cliff) if known else None
             reached = [found for found in overrides if found[1].above_input_tokens <= max(cliff, 0)]
+            band = _band(cliff, rates)
             if reached:
-                rates = _overridden(rates, max(reached, key=_precedence)[1])
-            bands.append(_band(cliff, FALLBACK_RATES if rates is None else rates, fallback=rates is None))
+                own = _band(cliff, _overridden(rates, max(reached, key=_precedence)[1]))
+                band = own._replace(listed=band if known else None)
+            bands.append(band)
         return _Card(*_unchanged_between(listing, at_ms), tuple(bands))
 
     def _model_overrides(
@@ -169,7 +183,7 @@ def load_price_book() -> PriceBook:
     return PriceBook(current_catalog(), (override.terms for override in PriceOverride.objects.all()))
 
 
-def _charge(band: _Band, usage: wire.Usage) -> Price:
+def _charge(band: _Band, usage: wire.Usage) -> int:
     read, hour, reasoning = usage.cache_read_tokens, usage.cache_write_1h_tokens, usage.reasoning_tokens
     if read or hour or reasoning or usage.cache_write_tokens:
         written = max(usage.cache_write_tokens, hour)
@@ -183,7 +197,7 @@ def _charge(band: _Band, usage: wire.Usage) -> Price:
         )
     else:
         parts = usage.input_tokens * band.input + usage.output_tokens * band.output
-    return Price(-(-(parts + band.call) // _PARTS), band.fallback)
+    return -(-(parts + band.call) // _PARTS)
 
 
 def _remember(cache: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
@@ -217,13 +231,14 @@ def _overridden(listed: dict[str, Decimal] | None, terms: Terms) -> dict[str, De
     return {name: rate * (100 - terms.discount_percent) / 100 for name, rate in listed.items()}
 
 
-def _band(above: int, rates: dict[str, Decimal], *, fallback: bool) -> _Band:
+def _band(above: int, known: dict[str, Decimal] | None) -> _Band:
+    rates = FALLBACK_RATES if known is None else known
     parts: dict[str, int] = {}
     for name in TOKEN_RATES:
         inherited = parts.get(_WIDER_KIND.get(name, ""), 0)
         parts[name] = math.ceil(rates[name] * 1000 * _PARTS) if name in rates else inherited
     call = math.ceil(rates.get("thousand_calls", 0) * 10**6 * _PARTS)
-    return _Band(above=above, call=call, fallback=fallback, **parts)
+    return _Band(above=above, call=call, fallback=known is None, listed=None, **parts)
 
 
 def _unchanged_between(listing: Listing | None, at_ms: int) -> tuple[int, int]:

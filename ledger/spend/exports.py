@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date
+from decimal import Context
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from django.db.models import Q
 
 from ledger import clock
 from ledger.models import CORRECTION, Tenant
-from ledger.money import to_usd
+from ledger.money import NANOS_PER_USD, to_usd
 from ledger.pricing.catalog import Catalog
 from ledger.pricing.sources import current_catalog
 from ledger.rollups import NOTHING, Amounts, summed
@@ -28,6 +29,7 @@ CONTENT_TYPES = {
 }
 SUFFIXES = {"csv": ".csv", "xlsx": ".xlsx", "focus": ".focus.csv"}
 _PAGE_ROWS = 2000
+_UNIT_PRICES = Context(prec=18)
 
 TABLE_HEADER = (
     "tenant", "month", "day", "starts_at", "ends_at", "agent", "kind", "name", "provider", "labels", "basis",
@@ -39,8 +41,9 @@ FOCUS_HEADER = (
     "BillingCurrency", "BillingPeriodStart", "BillingPeriodEnd", "ChargePeriodStart", "ChargePeriodEnd",
     "ChargeCategory", "ChargeClass", "ChargeDescription", "ChargeFrequency", "ProviderName", "PublisherName",
     "InvoiceIssuerName", "ServiceCategory", "ServiceSubcategory", "ServiceName", "PricingQuantity", "PricingUnit",
-    "ConsumedQuantity", "ConsumedUnit", "Tags", "x_Agent", "x_Day", "x_CostBasis", "x_CostIsComputed", "x_Calls",
-    "x_InputTokens", "x_CacheReadTokens", "x_CacheWriteTokens", "x_OutputTokens",
+    "ConsumedQuantity", "ConsumedUnit", "ListUnitPrice", "ContractedUnitPrice", "Tags", "x_Agent", "x_Day",
+    "x_CostBasis", "x_CostIsComputed", "x_Calls", "x_InputTokens", "x_CacheReadTokens", "x_CacheWriteTokens",
+    "x_OutputTokens",
 )  # fmt: skip
 
 
@@ -108,6 +111,11 @@ def _table_row(charge: Charge) -> Row:
     )
 
 
+def _unit_price(nanos: int, quantity: int) -> Number:
+    """The row's average, with the digits that make its product with the quantity the cost, to the nano-dollar."""
+    return Number(f"{_UNIT_PRICES.divide(nanos, max(quantity, 1) * NANOS_PER_USD):f}")
+
+
 def _focus_rows(rows: Iterable[Charge], catalog: Catalog) -> Iterator[Row]:
     @lru_cache(maxsize=4096)
     def seller(kind: str, name: str, provider: str) -> str:
@@ -122,10 +130,12 @@ def _focus_rows(rows: Iterable[Charge], catalog: Catalog) -> Iterator[Row]:
     for charge in rows:
         line, amounts, model = charge.line, charge.amounts, charge.line.kind == "llm"
         tokens = amounts.input_tokens + amounts.output_tokens
-        quantity = (tokens, "Tokens") if model else (amounts.calls, "Requests")
+        quantity, unit = (tokens, "Tokens") if model and tokens else (amounts.calls, "Requests")
         adjustment = line.basis == CORRECTION
+        list_nanos = amounts.cost_nanos + amounts.discount_nanos
+        cost = Number(to_usd(amounts.cost_nanos))
         yield (
-            *[Number(to_usd(amounts.cost_nanos))] * 4,
+            *(cost, cost, Number(to_usd(list_nanos)), cost),
             *(charge.tenant.name, charge.tenant.name, "USD"),
             *billing_period(charge.month, charge.tenant.timezone),
             *(_iso(charge.start_ms), _iso(charge.end_ms)),
@@ -134,7 +144,13 @@ def _focus_rows(rows: Iterable[Charge], catalog: Catalog) -> Iterator[Row]:
             "One-Time" if adjustment else "Usage-Based",
             *[seller(line.kind, line.name, line.provider)] * 3,
             *("AI and Machine Learning", "Generative AI" if model else "Other (AI and Machine Learning)", line.name),
-            *((None, None) if adjustment else quantity) * 2,
+            *((None, None) if adjustment else (quantity, unit)) * 2,
+            # What reaches a closed month is a difference, whose quantity can be anything.
+            *(
+                (None, None)
+                if adjustment or charge.late
+                else (_unit_price(list_nanos, quantity), _unit_price(amounts.cost_nanos, quantity))
+            ),
             charge.labels,
             *(line.agent, charge.day, line.basis, "true", *amounts[:5]),
         )

@@ -54,8 +54,11 @@ class CorrectionPart(models.Model):
     labels = models.TextField()
     fruitless = models.BooleanField()
     nanos = models.BigIntegerField()
+    discount_nanos = models.BigIntegerField()
 
     def posting(self, tenant_id: int) -> tuple[Slot, Amounts]:
         dimensions = (self.agent, self.kind, self.name, self.provider, self.labels, CORRECTION)
-        amounts = Amounts(cost_nanos=self.nanos, fruitless_nanos=self.nanos if self.fruitless else 0)
+        amounts = Amounts(
+            cost_nanos=self.nanos, fruitless_nanos=self.nanos * self.fruitless, discount_nanos=self.discount_nanos
+        )
         return Slot(tenant_id, self.hour_ms, self.day, *dimensions), amounts

@@ -59,6 +59,56 @@ def test_focus_rows_have_every_mandatory_column(office, client_as):
     assert json.loads(model["Tags"]) == {"team": "search"}
 
 
+def focus(client, path="/spend/export/"):
+    rows = csv_rows(client.get(path, {"format": "focus"}).content)
+    for row in (row for row in rows if row["ChargeCategory"] == "Usage"):
+        assert row["BilledCost"] == row["EffectiveCost"] == row["ContractedCost"]
+        for kind in ("List", "Contracted"):
+            product = Decimal(row[f"{kind}UnitPrice"]) * Decimal(row["PricingQuantity"])
+            assert round(product, 9) == Decimal(row[f"{kind}Cost"])
+    return {(row["ServiceName"], row["x_CostBasis"]): (row["ListCost"], row["ContractedCost"]) for row in rows}
+
+
+def test_focus_shows_what_a_negotiated_price_saves(office, client_as):
+    office.price("gpt-4o", discount_percent="20")
+    office.price("claude-sonnet-4-5", input_usd="1", output_usd="1")
+    office.price("own")
+    office.use("gpt-4o", input_tokens=1000, output_tokens=100)
+    office.use("claude-sonnet-4-5", input_tokens=100_000)
+    office.use("claude-sonnet-4-5", input_tokens=300_000)
+    office.use("own", input_tokens=1000)
+    office.pay("0.10", "gpt-4.1")
+    office.fold()
+    expected = {
+        ("gpt-4o", "reported"): ("0.0035", "0.0028"),
+        ("claude-sonnet-4-5", "reported"): ("2.10", "0.40"),
+        ("own", "reported"): ("0.002", "0.002"),
+        ("gpt-4.1", "reported"): ("0.10", "0.10"),
+    }
+    assert focus(client_as()) == focus(client_as(), f"/statements/2027-01/{office.tenant().pk}/export/") == expected
+
+
+def test_a_discount_booked_afterwards_leaves_the_list_cost_alone(office, client_as):
+    office.use("gpt-4o", input_tokens=1_000_000)
+    office.use("own", input_tokens=100_000)
+    office.price("own")
+    for percent in ("10", "20"):
+        office.price("gpt-4o", discount_percent=percent)
+        office.api("POST", "corrections", first_day="2027-01-01", last_day="2027-01-31", reason="why", apply=True)
+    assert focus(client_as()) == {
+        ("gpt-4o", "reported"): ("2.50", "2.50"),
+        ("gpt-4o", "correction"): ("0.00", "-0.50"),
+        ("own", "fallback"): ("1.50", "1.50"),
+        ("own", "correction"): ("-1.30", "-1.30"),
+    }
+
+
+def test_an_absurd_free_call_adds_a_bounded_discount(office, client_as):
+    office.price("gpt-4o", discount_percent="100")
+    office.use("gpt-4o", output_tokens=100_000_000)
+    assert focus(client_as()) == {("gpt-4o", "reported"): ("100.00", "0.00")}
+
+
 def test_a_large_export_streams_from_a_real_server(server, tenant):
     count = IN_PROCESS_ROWS + 200
     records = [{"id": str(n), "kind": "tool", "name": f"tool-{n}", "cost_usd": "0.001"} for n in range(count)]

@@ -123,7 +123,7 @@ def test_names_lead_to_the_entry_that_the_library_finds(book):
     ],
 )
 def test_other_spellings_get_the_list_price(book, model, provider):
-    assert book.model_call(model, provider, SMALL, NOW_MS) == (3_500_000, False)
+    assert book.model_call(model, provider, SMALL, NOW_MS) == (3_500_000, False, 0)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_other_spellings_get_the_list_price(book, model, provider):
     [("gtp-4o", None), ("ft:gpt-9:acme::x1", None), ("qwen-3-coder-480b", "cerebras"), ("whisper-1", "openai")],
 )
 def test_a_model_without_token_prices_gets_the_labelled_fallback(book, model, provider):
-    assert book.model_call(model, provider, SMALL, NOW_MS) == (22_500_000, True)
+    assert book.model_call(model, provider, SMALL, NOW_MS) == (22_500_000, True, 0)
 
 
 def test_a_fine_tuned_model_costs_more_than_its_base(book):
@@ -140,7 +140,7 @@ def test_a_fine_tuned_model_costs_more_than_its_base(book):
 
 
 def test_a_model_listed_as_free_is_free(book):
-    assert book.model_call("gemma-3", "google", SMALL, NOW_MS) == (0, False)
+    assert book.model_call("gemma-3", "google", SMALL, NOW_MS) == (0, False, 0)
 
 
 def test_parts_above_their_total_are_charged_in_full(book):

@@ -12,7 +12,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("ledger", "0002_folded_rollups"),
+        ("ledger", "0001_initial"),
     ]
 
     operations = [
