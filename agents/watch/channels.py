@@ -14,7 +14,7 @@ import msgspec
 import requests
 
 from agents.watch.messages import Payload
-from agents.watch.models import Destination
+from agents.watch.models import Destination, Ending
 from ledger.errors import Refused
 from ledger.sealing import unseal
 
@@ -36,8 +36,8 @@ def service_of(url: str, *, signed: bool) -> str:
     if not signed:
         if (service := _service(url)) is None or not service.enabled:
             raise Refused(
-                "Apprise cannot use this address. It takes such forms as slack://TokenA/TokenB/TokenC or "
-                "mailtos://user:password@example.com. For an address of your own, choose a signed webhook.",
+                "Apprise cannot use this address. Check that it has every part of its service's form, such as both "
+                "keys of pagerduty://IntegrationKey@ApiKey. For an address of your own, choose a signed webhook.",
                 "url",
             )
         return str(service.service_name)
@@ -49,6 +49,16 @@ def service_of(url: str, *, signed: bool) -> str:
     if not usable:
         raise Refused("Expected an address such as https://example.com/hooks/brakeline.", "url")
     return WEBHOOK
+
+
+def ending_of(url: str, *, signed: bool) -> Ending:
+    """For an address that `service_of` takes. What cannot close one alert's incident alone is told of no resolution."""
+    if signed:
+        return Ending.MESSAGE
+    service = _service(url)
+    if key := _incident_key(service):
+        return Ending.NONE if getattr(service, key) else Ending.INCIDENT
+    return Ending.NONE if "map" in service.template_args.get("action", {}).get("values", ()) else Ending.MESSAGE
 
 
 def send(destination: Destination, message_id: UUID, payload: Payload) -> str:
@@ -95,15 +105,38 @@ def _notify(url: str, message_id: UUID, payload: Payload) -> str:
 
     if (service := _service(url)) is None:
         return "Apprise can no longer use its address."
-    if service.service_name == "Pager Duty" and not service.dedup:
-        service.dedup = str(message_id)
+    _aim_at_incident(service, message_id, payload)
     notifier = apprise.Apprise(service)
-    kind = _NOTIFY_TYPES[payload["severity"]]
+    kind = "success" if payload["type"] == "resolved" else _NOTIFY_TYPES[payload["severity"]]
     with notifier.notify(payload["text"], payload["title"], kind, body_format="text") as result:
         if result:
             return ""
         status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
     return _answered(int(status[1])) if status else "It could not be reached, or it refused the message."
+
+
+def _incident_key(service: Any) -> str | None:
+    """Where Apprise keeps the key that ties a service's messages to one incident, if it has such a key."""
+    argument = service.template_args.get("dedup")
+    return argument.get("alias_of", "dedup") if argument else None
+
+
+def _aim_at_incident(service: Any, message_id: UUID, payload: Payload) -> None:
+    """At an on-call service, a message opens an incident under its own id, and a resolution closes that."""
+    if service.service_name in ("Opsgenie", "Jira") and service.action == "map":
+        # Otherwise Apprise sends nothing for a test or an `info` alert, and reports success.
+        service.action = "new"
+    if not (key := _incident_key(service)):
+        return
+    if not getattr(service, key):
+        setattr(service, key, payload.get("closes", str(message_id)))
+    if payload["type"] == "resolved":
+        # With this action, a message of the type `success` closes its incident.
+        service.action = "map"
+    # PagerDuty refuses a summary of over 1,024 characters, and a split one would be several events.
+    service.overflow_mode = "truncate"
+    if service.service_name == "Pager Duty":
+        service.click = service.click or payload["text"].rpartition("\n")[2]
 
 
 def _service(url: str) -> Any:

@@ -29,13 +29,13 @@ def start_senders(now_ms: int) -> None:
 
 
 def send_due(destination_id: int) -> None:
-    """Try each of a destination's due messages, the most severe first, unless another sender has it."""
+    """Try each of a destination's due messages, unless another sender has it. Severe alerts go first."""
     row = Destination.objects.filter(id=destination_id)
     mine = row.filter(leased_until_ms__lte=clock.now_ms())
     while mine.update(leased_until_ms=(until_ms := clock.now_ms() + LEASE_MS)):
         mine = row.filter(leased_until_ms=until_ms)
         due = _due(clock.now_ms()).filter(destination_id=destination_id).select_related("destination")
-        if not (delivery := due.order_by("-severity", "next_try_ms", "created_ms").first()):
+        if not (delivery := due.order_by("resolution", "-severity", "next_try_ms", "created_ms").first()):
             mine.update(leased_until_ms=0)
             return
         _note(delivery, channels.send(delivery.destination, delivery.id, delivery.payload))

@@ -41,6 +41,14 @@ class Status(models.TextChoices):
     RESOLVED = "resolved"
 
 
+class Ending(models.TextChoices):
+    """How a destination can be told that an alert is resolved."""
+
+    MESSAGE = "message"
+    INCIDENT = "incident"
+    NONE = "none"
+
+
 class Alert(models.Model):
     # A hash of what is wrong, or null once that has passed. Until then, even if resolved, it raises no other alert.
     cause = models.TextField(unique=True, null=True, blank=True)
@@ -71,10 +79,12 @@ class Alert(models.Model):
     # Empty when the cause passed by itself.
     handled_by = models.TextField(default="")
     handled_ms = models.BigIntegerField(null=True)
+    resolution_routed = models.BooleanField(default=False)
 
     class Meta:
         indexes = [
             models.Index(fields=["id"], condition=Q(routed=False), name="alert_unrouted"),
+            models.Index(fields=["status"], condition=Q(resolution_routed=False), name="alert_resolution_unrouted"),
             models.Index(fields=["rule"], condition=Q(cause__isnull=False), name="alert_standing"),
             models.Index(fields=["status", "severity", "id"], name="alert_by_status"),
         ]
@@ -109,6 +119,8 @@ class Destination(models.Model):
     # None means every tenant, and the installation's own alerts.
     tenants = models.ManyToManyField(Tenant, blank=True)
     min_severity = models.IntegerField(choices=Severity, default=Severity.WARNING)
+    wants_resolutions = models.BooleanField(default=True)
+    ending = models.TextField(choices=Ending, default="message")
     # Where its admin reached the console, for links when no public address is set.
     console_url = models.TextField(default="")
 
@@ -121,7 +133,7 @@ class Destination(models.Model):
 
 
 class Delivery(models.Model):
-    """One message to one destination: an alert or a digest. Every attempt carries the same id and payload."""
+    """One message to one destination: an alert, a digest or a resolution. Every attempt has the same id and payload."""
 
     class State(models.TextChoices):
         PENDING = "pending"
@@ -132,6 +144,7 @@ class Delivery(models.Model):
     destination = models.ForeignKey(Destination, models.CASCADE, db_index=False)
     severity = models.IntegerField(choices=Severity)
     digest = models.BooleanField(default=False)
+    resolution = models.BooleanField(default=False)
     payload = models.JSONField()
     created_ms = models.BigIntegerField(default=clock.now_ms)
     state = models.TextField(choices=State, default="pending")
@@ -152,9 +165,22 @@ class Notice(models.Model):
     alert = models.ForeignKey(Alert, models.CASCADE)
     destination = models.ForeignKey(Destination, models.CASCADE)
     delivery = models.ForeignKey(Delivery, models.CASCADE, null=True)
+    # From when the alert is resolved until the message that says so is stored.
+    owed_resolution = models.BooleanField(default=False)
+    resolution = models.ForeignKey(Delivery, models.SET_NULL, null=True, related_name="+")
 
     class Meta:
-        indexes = [models.Index(fields=["destination"], condition=Q(delivery=None), name="notice_waiting")]
+        indexes = [
+            models.Index(fields=["destination"], condition=Q(delivery=None), name="notice_waiting"),
+            models.Index(fields=["destination"], condition=Q(owed_resolution=True), name="notice_owed_resolution"),
+        ]
+
+
+class SharedRules(models.Model):
+    """What the installation, or one tenant, states about the rules that belong to no agent."""
+
+    tenant = models.OneToOneField(Tenant, models.PROTECT, null=True)
+    document = models.JSONField()
 
 
 class Progress(models.Model):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.db import transaction
 from django.db.models import Count, Exists, Max, OuterRef, Q
 
-from agents.watch import messages
+from agents.watch import messages, resolutions
 from agents.watch.models import Alert, Delivery, Destination, Intervention, Mute, Notice
 from ledger.clock import MINUTE_MS
 
@@ -26,6 +26,7 @@ def route(now_ms: int) -> None:
     waiting = Notice.objects.filter(delivery=None).values_list("destination_id", "alert__severity")
     for destination_id, severity, count in waiting.annotate(Count("id")):
         _pack(destination_id, severity, count, now_ms)
+    resolutions.route(now_ms)
 
 
 @transaction.atomic
@@ -49,7 +50,10 @@ def _pack(destination_id: int, severity: int, count: int, now_ms: int) -> None:
     """Unsent messages count as recent, so a destination that comes back gets a few messages and not a flood."""
     pending = Q(state=Delivery.State.PENDING)
     recent = Delivery.objects.filter(
-        pending | Q(created_ms__gt=now_ms - MINUTE_MS), destination_id=destination_id, severity=severity
+        pending | Q(created_ms__gt=now_ms - MINUTE_MS),
+        destination_id=destination_id,
+        severity=severity,
+        resolution=False,
     ).aggregate(
         messages=Count("id"),
         unsent_digests=Count("id", filter=pending & Q(digest=True)),

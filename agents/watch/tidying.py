@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from agents.models import Session, State
 from agents.watch.alerts import let_pass
-from agents.watch.models import Alert, Delivery, Mute, Rule, Status
+from agents.watch.models import Alert, Delivery, Mute, Notice, Rule, Status
 from ledger.clock import HOUR_MS
 
 KEEP_ALERTS_MS = 90 * 24 * HOUR_MS
@@ -35,9 +35,13 @@ def resolve_outgrown(now_ms: int) -> None:
 
 
 def forget_old(now_ms: int) -> None:
+    unresolved = Notice.objects.filter(delivery=OuterRef("id")).filter(
+        Q(alert__resolution_routed=False) | Q(owed_resolution=True, delivery__state=Delivery.State.SENT)
+    )
     outdated: tuple[QuerySet[Any], ...] = (
         Alert.objects.filter(seen_ms__lt=now_ms - KEEP_ALERTS_MS),
-        Delivery.objects.filter(created_ms__lt=now_ms - KEEP_DELIVERIES_MS),
+        # A message is kept while its resolution may be owed.
+        Delivery.objects.filter(~Exists(unresolved), created_ms__lt=now_ms - KEEP_DELIVERIES_MS),
         Mute.objects.filter(until_ms__lt=now_ms),
     )
     for old in outdated:

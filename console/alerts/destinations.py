@@ -20,6 +20,7 @@ from ledger.models import Tenant
 
 RECENT_DELIVERIES = 20
 MAX_TENANTS = 500
+_PLAIN_FIELDS = ("name", "min_severity", "wants_resolutions")
 
 _admins = requires(Can.ADMINISTER, everywhere=True)
 
@@ -45,6 +46,12 @@ class DestinationForm(forms.Form):
             (Severity.INFO.value, "Every alert"),
         ],
     )
+    wants_resolutions = forms.BooleanField(
+        label="Tell it when an alert is resolved",
+        required=False,
+        initial=True,
+        help_text="At an on-call service such as PagerDuty, that closes the incident.",
+    )
     tenants = forms.CharField(
         required=False,
         max_length=200 * MAX_TENANTS,
@@ -59,7 +66,7 @@ class DestinationForm(forms.Form):
             self.fields["url"].required = False
             self.fields["url"].help_text = f"Leave empty to keep its address ({stored.service})."
             names = "\n".join(stored.tenants.order_by("name").values_list("name", flat=True))
-            self.initial = {"name": stored.name, "min_severity": stored.min_severity, "tenants": names}
+            self.initial = {name: getattr(stored, name) for name in _PLAIN_FIELDS} | {"tenants": names}
 
     def clean_tenants(self) -> list[Tenant]:
         """A line is one name or, if no tenant has that name, several with commas or semicolons between them."""
@@ -99,7 +106,8 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 def _save(request: HttpRequest, destination: Destination, given: dict[str, Any]) -> HttpResponse:
-    destination.name, destination.min_severity = given["name"], given["min_severity"]
+    for name in _PLAIN_FIELDS:
+        setattr(destination, name, given[name])
     destination.console_url = request.build_absolute_uri("/").rstrip("/")
     signed, actor = bool(destination.sealed_secret) or given.get("kind") == "webhook", request.user.get_username()
     if secret := destinations.save(destination, given["tenants"], given["url"], signed=signed, actor=actor):

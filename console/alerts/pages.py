@@ -96,7 +96,7 @@ def index(request: HttpRequest) -> HttpResponse:
 @requires(Can.VIEW_SESSIONS)
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     alert = _alert(request, pk)
-    notices = alert.notice_set.select_related("destination", "delivery").order_by("destination__name")
+    notices = alert.notice_set.select_related("destination", "delivery", "resolution").order_by("destination__name")
     return render(request, "alerts/detail.html", {"alert": alert, "outcome": outcome_of(alert), "notices": notices})
 
 

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from apprise.plugins import dingtalk, feishu, pagerduty, slack
 
 from agents.watch import channels, delivery, destinations, handling, routing
 from agents.watch.models import Alert, Delivery, Destination, Notice, Severity
@@ -108,8 +107,9 @@ def test_a_destination_that_comes_back_gets_everything_in_a_few_messages(gate, h
     hook.received.clear()
     gate.deliver()
     gate.deliver()
-    assert len(hook.received) == 14
-    assert sum(each.json.get("count", 1) for each in hook.received) == 30
+    raised = [each for each in hook.received if each.json["type"] != "resolved"]
+    assert (len(raised), len(hook.received)) == (14, 15)
+    assert sum(each.json.get("count", 1) for each in raised) == 30
 
 
 def test_a_mute_keeps_alerts_listed_and_acting_but_unsent_until_it_ends(gate, hook):
@@ -137,17 +137,6 @@ def test_muting_a_caps_warning_does_not_hide_its_being_reached(gate, hook):
     gate.report("0.20")
     gate.deliver()
     assert [each.json["severity"] for each in hook.received] == ["warning", "critical"]
-
-
-@pytest.fixture
-def services(hook, monkeypatch):
-    """Apprise's own plugins, with the services' fixed addresses turned to the loopback hook."""
-    monkeypatch.setattr(slack.NotifySlack, "webhook_url", hook.url)
-    monkeypatch.setattr(feishu.NotifyFeishu, "notify_url", hook.url)
-    monkeypatch.setattr(dingtalk.NotifyDingTalk, "notify_url", hook.url)
-    for region in pagerduty.PAGERDUTY_API_LOOKUP:
-        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, hook.url)
-    return hook
 
 
 @pytest.mark.parametrize(
@@ -183,6 +172,22 @@ def test_pagerduty_gets_the_severity_and_one_key_for_all_attempts(gate, services
     sent = [(each.json["dedup_key"], each.json["payload"]["severity"]) for each in services.received]
     assert sent == [(str(Delivery.objects.get().id), "critical")] * 2
     assert Delivery.objects.get().error == "It answered with status 429."
+
+
+def test_a_digest_fits_pagerdutys_summary_and_keeps_its_link(gate, services):
+    add_destination("pagerduty://integration@key", signed=False)
+    for number in range(12):
+        gate.fail(f"{number} {'long ' * 30}")
+    gate.deliver()
+    (message,) = services.received
+    assert 1000 < len(message.json["payload"]["summary"]) <= 1024
+    assert message.json["links"] == [{"href": "https://console.example/alerts/"}]
+
+
+def test_a_test_really_goes_to_opsgenie(db, services):
+    services.reply = b'{"requestId": "1"}'
+    assert destinations.try_out(add_destination("opsgenie://key", signed=False)) == ""
+    assert [each.json["message"] for each in services.received] == ["Info: A test from Brakeline"]
 
 
 def test_a_refusal_inside_a_200_fails_the_test(db, services):

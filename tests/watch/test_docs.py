@@ -20,7 +20,7 @@ def test_the_policy_is_valid():
 def test_the_addresses_name_their_services():
     addresses = re.findall(r"\| `(\w+://\S+)` \|", MANUAL)
     services = [channels.service_of(address, signed=False) for address in addresses]
-    assert services == ["Slack", "E-Mail", "Pager Duty", "Feishu", "DingTalk"]
+    assert services == ["Slack", "E-Mail", "Pager Duty", "Feishu", "DingTalk", "JSON"]
 
 
 def test_the_receiver_accepts_a_real_message_and_no_altered_one(gate, hook):
