@@ -44,7 +44,7 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
         policy = resolve(document)
     except msgspec.ValidationError as error:
         raise invalid(error) from None
-    document = _with_plain_amounts(document, policy)
+    document = with_plain_amounts(document, policy)
     if "hosts" in document:
         document["hosts"] = {host_name(host): rule for host, rule in document["hosts"].items()}
 
@@ -58,7 +58,7 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
     return document
 
 
-def _with_plain_amounts(document: Document, settings: msgspec.Struct) -> Document:
+def with_plain_amounts(document: Document, settings: msgspec.Struct) -> Document:
     """Each amount in one spelling, so that `5` and `"5.00"` are no change in the history."""
     spelt = dict(document)
     for name, given in document.items():
@@ -66,7 +66,7 @@ def _with_plain_amounts(document: Document, settings: msgspec.Struct) -> Documen
             case Decimal() as amount:
                 spelt[name] = to_usd(to_nanos(amount))
             case msgspec.Struct() as inner:
-                spelt[name] = _with_plain_amounts(given, inner)
+                spelt[name] = with_plain_amounts(given, inner)
     return spelt
 
 

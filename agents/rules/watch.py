@@ -1,4 +1,4 @@
-"""What a policy may change about the watchers. Each rule has a severity and an action, and no default halts."""
+"""What people may change about the watchers, in a policy or beside it. No default halts."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -39,6 +39,14 @@ def _severity(rule: str) -> Meta:
 
 def _action(rule: str) -> Meta:
     return _setting(f"{rule}: action", "In shadow mode it only notifies.")
+
+
+def check_amounts(settings: Struct, *names: str) -> None:
+    for name in names:
+        try:
+            to_nanos(getattr(settings, name))
+        except ValueError as error:
+            raise ValueError(f"{error} - at `$.{name}`") from None
 
 
 class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -109,11 +117,7 @@ class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     unpriced_action: Annotated[Action, _action("Unpriced model")] = "notify"
 
     def __post_init__(self) -> None:
-        for name in ("cost_at_usd", "spend_surge_floor_usd"):
-            try:
-                to_nanos(getattr(self, name))
-            except ValueError as error:
-                raise ValueError(f"{error} - at `$.{name}`") from None
+        check_amounts(self, "cost_at_usd", "spend_surge_floor_usd")
 
     def severity(self, rule: str) -> Severity:
         severity: Severity = getattr(self, f"{rule}_severity")
@@ -121,3 +125,28 @@ class WatchSettings(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def action(self, rule: str) -> Action:
         return getattr(self, f"{rule}_action", "notify")
+
+
+class TenantSettings(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The rules about limits that all of a tenant's agents share. They have no action: the limit itself refuses."""
+
+    cap_percent: Annotated[_Percent, _setting("Spending cap nearly used: percent", "Of a daily or monthly cap.")] = 80
+    cap_severity: Annotated[Severity, _severity("Spending cap nearly used")] = "warning"
+    cap_reached_severity: Annotated[Severity, _severity("Spending cap reached")] = "critical"
+
+    host_percent: Annotated[_Percent, _setting("Requests to a host: percent", "Of its daily limit.")] = 80
+    host_severity: Annotated[Severity, _severity("Requests to a host")] = "warning"
+
+
+class SharedSettings(TenantSettings, kw_only=True):
+    """The installation's values for those, and the rule about providers' bills, which name no tenant."""
+
+    provider_gap_usd: Annotated[
+        Decimal, _setting("Spend missing from the ledger: least dollars", "By a provider's report of one day.")
+    ] = Decimal("1.00")
+    provider_gap_severity: Annotated[Severity, _severity("Spend missing from the ledger")] = "warning"
+
+    def __post_init__(self) -> None:
+        check_amounts(self, "provider_gap_usd")
+        if self.provider_gap_usd < 1:
+            raise ValueError("Expected $1 or more, since rounding leaves smaller gaps - at `$.provider_gap_usd`")

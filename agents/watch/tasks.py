@@ -56,5 +56,5 @@ def survey() -> None:
 def audit() -> None:
     with only_one("watch: audit") as mine:
         if mine:
-            unbooked.watch_providers(clock.now_ms())
+            unbooked.watch_providers(current_config(), clock.now_ms())
             tidying.forget_old(clock.now_ms())

@@ -54,8 +54,9 @@ def _findings(events: list[Event], config: Config, now_ms: int) -> Iterator[Find
             continue
         session.limits = config.limits_of(session)
         own = budgets.get(event.tenant_id, {}).items()
-        if full := [(key, budget) for key, budget in own if budget.rule == event.rule and caps.is_near(budget)]:
-            yield caps.finding(*full[0], refusing=True)
+        if full := [(key, budget) for key, budget in own if budget.rule == event.rule and caps.is_full(budget)]:
+            if found := caps.finding(*full[0], config, refusing=True):
+                yield found
         elif session.limits.policy.watch.severity(_RULES[event.kind]) != "off":
             yield _refusal(event, session) if event.kind == EventKind.REFUSAL else _trip(event, session)
 

@@ -6,10 +6,11 @@ from agents.config import Config
 from agents.models import Session
 from agents.watch.alerts import Finding, by_policy, cause_of, keep_up, raise_alerts
 from agents.watch.models import Alert, Rule, Severity
+from agents.watch.shared import settings_for
 from agents.watch.usage import open_hours_ms
 from brakeline.wire import Usage
 from ledger.models import Basis, Rollup
-from ledger.money import in_words
+from ledger.money import in_words, to_nanos
 from ledger.reconciliation.comparison import missing_spend
 
 
@@ -31,17 +32,21 @@ def watch_unpriced(config: Config, now_ms: int) -> None:
     keep_up(Rule.UNPRICED, findings, now_ms, passes_ms=0)
 
 
-def watch_providers(now_ms: int) -> None:
+def watch_providers(config: Config, now_ms: int) -> None:
+    settings = settings_for(config, None)
+    if settings.provider_gap_severity == "off":
+        return
     alerts = [
         Alert(
             cause=cause_of("gap", gap.provider, gap.day),
             rule=Rule.PROVIDER_GAP,
-            severity=Severity.WARNING,
+            severity=Severity[settings.provider_gap_severity.upper()],
             title=f"{gap.provider} reports spend on {gap.day} that the ledger lacks",
             detail=f"Something calls {', '.join(gap.models[:3])} without asking Brakeline, so no cap holds it.",
             nanos=gap.nanos,
             stake=f"{in_words(gap.nanos)} more than the ledger holds.",
         )
         for gap in missing_spend()
+        if gap.nanos >= to_nanos(settings.provider_gap_usd)
     ]
     raise_alerts(map(Finding, alerts), now_ms)

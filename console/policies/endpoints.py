@@ -1,4 +1,4 @@
-"""The management API for policies, tenants' overrides and their histories."""
+"""The management API for policies, tenants' overrides, their histories, and the alert rules beside them."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from agents.endpoints import find_tenant
 from agents.models import ApiKey, PolicyVersion
 from agents.policies import history, save_policy, stated
 from agents.rules.policy import Policy
+from agents.rules.watch import SharedSettings, TenantSettings
+from agents.watch import shared
 from ledger import clock
 from ledger.errors import Refused
 from ledger.models import Tenant
@@ -94,6 +96,33 @@ def get_effective_policy(key: ApiKey, tenant: str, agent: str) -> Policy:
 def list_override_versions(key: ApiKey, tenant: str, agent: str, before: str | None = None) -> list[VersionView]:
     """The latest 100 versions of an override, newest first, or those `before` a version."""
     return _versions(agent, find_tenant(tenant), before)
+
+
+@endpoint("GET", "alert-rules")
+def get_alert_rules(key: ApiKey) -> SharedSettings:
+    """The installation's alert rules for caps, hosts and providers, with every default filled in."""
+    return shared.settings_for(current_config(), None)
+
+
+@endpoint("PUT", "alert-rules", documented_body=SharedSettings)
+def put_alert_rules(key: ApiKey, body: dict[str, Any]) -> SharedSettings:
+    """Replace them. What is left out takes the default."""
+    shared.save(None, body, actor=str(key))
+    return get_alert_rules(key)
+
+
+@endpoint("GET", "tenants/{tenant}/alert-rules")
+def get_tenant_alert_rules(key: ApiKey, tenant: str) -> dict[str, Any]:
+    """What the tenant states about its alerts for caps and hosts."""
+    return shared.stated(find_tenant(tenant))
+
+
+@endpoint("PUT", "tenants/{tenant}/alert-rules", documented_body=TenantSettings)
+def put_tenant_alert_rules(key: ApiKey, tenant: str, body: dict[str, Any]) -> dict[str, Any]:
+    """Replace that. What is left out follows the installation."""
+    with transaction.atomic():
+        shared.save(get_or_create_tenant(tenant), body, actor=str(key))
+    return get_tenant_alert_rules(key, tenant)
 
 
 def _versions(agent: str, tenant: Tenant | None, before: str | None) -> list[VersionView]:

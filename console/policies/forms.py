@@ -1,6 +1,6 @@
 """The editor's form, drawn from the policy's type: a new setting needs no code here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -32,6 +32,18 @@ class Entry(NamedTuple):
 
     field: forms.BoundField
     origin: str
+
+
+def by_alert_rule(entries: Iterable[tuple[Setting, Entry]]) -> dict[str, list[Entry]]:
+    """Each alert rule's setting is titled "Rule: part", and here labelled with its part alone."""
+    rules: dict[str, list[Entry]] = {}
+    for setting, entry in entries:
+        rule, _, part = setting.title.partition(": ")
+        entry.field.label = part.capitalize()
+        if isinstance(entry.field.field, forms.ChoiceField):
+            entry.field.help_text = entry.field.field.help_text = ""
+        rules.setdefault(rule, []).append(entry)
+    return rules
 
 
 class RuleRow(NamedTuple):
@@ -72,15 +84,7 @@ class PolicyForm(forms.Form):
         return groups
 
     def watchers(self) -> dict[str, list[Entry]]:
-        """The alert rules' settings by rule. Each is titled "Rule: part", and here labelled with its part alone."""
-        watchers: dict[str, list[Entry]] = {}
-        for entry in self.groups().get("watch", ()):
-            rule, _, part = self._paths[entry.field.name][0].title.partition(": ")
-            entry.field.label = part.capitalize()
-            if isinstance(entry.field.field, forms.ChoiceField):
-                entry.field.help_text = entry.field.field.help_text = ""
-            watchers.setdefault(rule, []).append(entry)
-        return watchers
+        return by_alert_rule((self._paths[entry.field.name][0], entry) for entry in self.groups().get("watch", ()))
 
     def rules(self) -> dict[str, list[RuleRow]]:
         cells = [".".join(path) for path in rule_settings()]

@@ -51,14 +51,17 @@ class Setting(NamedTuple):
 
 
 @cache
+def settings_of(kind: type) -> dict[Path, Setting]:
+    return {each.path: each for each in _settings(inspect.type_info(kind))}
+
+
 def policy_settings() -> dict[Path, Setting]:
     """All but the tables of rules."""
-    return {each.path: each for each in _settings(inspect.type_info(Policy))}
+    return settings_of(Policy)
 
 
-@cache
 def rule_settings() -> dict[Path, Setting]:
-    return {each.path: each for each in _settings(inspect.type_info(CallRule))}
+    return settings_of(CallRule)
 
 
 def setting_at(path: Path) -> Setting:

@@ -65,3 +65,21 @@ def test_an_admin_sets_up_a_webhook_and_handles_the_alerts_that_arrive(embedded_
     look(page, "resolved")
     page.goto("/destinations/")
     look(page, "destinations")
+
+
+def test_an_operator_gives_a_tenant_an_earlier_cap_alert(embedded_server, tenant, open_page, look):
+    embedded_server.manage("PUT", "tenants", tenant, daily_cap_usd="4")
+    page = open_page(embedded_server, "/policies/", role="operator")
+    look(page, "policies")
+    page.get_by_role("link", name="Cap and host alerts").click()
+    look(page, "installation")
+    page.get_by_label("Tenant", exact=True).fill(tenant)
+    page.get_by_role("button", name="Open", exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(tenant)
+    page.get_by_role("group", name="Spending cap nearly used").get_by_label("Percent").fill("50")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("The rules are saved.")).to_be_visible()
+    look(page, "tenant")
+    embedded_server.step(tenant, "s", record=[{"id": "s1", "kind": "llm", "name": "gpt-4o", "cost_usd": "2"}])
+    page.goto(f"/alerts/?tenant={tenant}")
+    expect(page.get_by_text("daily cap is 50% used")).to_be_visible()

@@ -1,7 +1,10 @@
 import json
 import re
 
+import msgspec
+
 from agents.rules.policy import resolve
+from agents.rules.watch import TenantSettings
 from agents.watch import channels
 from tests.support.processes import ROOT
 from tests.watch.harness import add_destination
@@ -15,6 +18,13 @@ def snippet(language):
 
 def test_the_policy_is_valid():
     assert resolve(json.loads(snippet("json"))).watch.failures_action == "pause"
+
+
+def test_a_tenants_rules_are_valid():
+    assert (
+        msgspec.json.decode(re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL)[1], type=TenantSettings).cap_percent
+        == 50
+    )
 
 
 def test_the_addresses_name_their_services():

@@ -6,6 +6,7 @@ from random import Random
 import msgspec
 import pytest
 
+from agents.config import current_config
 from agents.hosts.limits import set_limit
 from agents.rules.traffic.limits import HostLimits
 from agents.watch import tidying, unbooked
@@ -100,12 +101,12 @@ def test_a_standing_alerts_action_reaches_sessions_that_start_later(gate):
 
 
 def test_provider_spend_that_the_ledger_lacks(gate, monkeypatch):
-    unbooked.watch_providers(gate.now_ms)
+    unbooked.watch_providers(current_config(), gate.now_ms)
     assert gate.rules() == []
     for nanos in (40 * 10**9, 55 * 10**9):
         gap = Gap("openai", date(2027, 1, 14), nanos, ["gpt-4o"])
         monkeypatch.setattr(unbooked, "missing_spend", lambda gap=gap: [gap])
-        unbooked.watch_providers(gate.now_ms)
+        unbooked.watch_providers(current_config(), gate.now_ms)
     assert [(each.rule, each.stake) for each in gate.watch()] == [
         ("provider_gap", "$40.00 more than the ledger holds.")
     ]
