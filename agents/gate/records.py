@@ -34,8 +34,7 @@ def apply_record(desk: Desk, journal: Journal, calls: Calls, lineage: list[Sessi
         return
     bill = _checked_bill(desk, lineage, step, report)
     if step.phase == "done":
-        # A repeat changes nothing, except that real figures replace an estimate.
-        if step.basis == "estimated" and bill.basis != "estimated" and (record.usage or report.cost_nanos is not None):
+        if _has_better_figures(step, report):
             booking.book(desk, lineage, step, -1)
             _charge(desk, lineage, step, report, bill)
             journal.changed(step)
@@ -74,6 +73,22 @@ def _book_unchecked(desk: Desk, journal: Journal, calls: Calls, lineage: list[Se
         calls.ended(lineage, step, record, at_ms)
     _end(desk, session, step, report, attempt.call, at_ms)
     _charge(desk, lineage, step, report, bill)
+
+
+def _has_better_figures(step: Step, report: Report) -> bool:
+    """A repeat changes nothing unless it ranks higher, so the order in which records arrive does not matter."""
+    record, has_cost = report.record, report.cost_nanos is not None
+    if not (record.usage or has_cost):
+        return False
+    if step.basis == "estimated":
+        return not (record.estimated and record.ran)
+    booked = step.cost_given, bool(step.input_tokens or step.output_tokens)
+    return (
+        step.ran
+        and record.ran
+        and (not record.estimated or not any(booked))
+        and (has_cost, bool(record.usage)) > booked
+    )
 
 
 def _is_another_call(step: Step, report: Report) -> bool:

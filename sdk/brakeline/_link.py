@@ -271,8 +271,8 @@ class Link:
 def _is_final(request: StepRequest, answer: Reply | Problem) -> bool:
     if is_temporary(answer):
         return False
-    # A record with no kind only releases a hold that may never have been granted.
-    if isinstance(answer, Problem) and any(record.kind for record in request.record or ()):
+    # A record with no kind, of a call that never ran, only releases a hold that may never have been granted.
+    if isinstance(answer, Problem) and any(record.kind or record.ran for record in request.record or ()):
         log.error("The console refused part of a report for session %r: %s", request.session, Rejected(answer))
     return True
 

@@ -20,7 +20,7 @@ from brakeline._threads import off_loop
 from brakeline.errors import Stopped, find_stop
 from brakeline.outage import Scopes
 from brakeline.step import Step, stand_alone
-from brakeline.wire import Check, Kind, Remaining, StepRequest
+from brakeline.wire import Check, Kind, Record, Remaining, StepRequest
 
 if TYPE_CHECKING:
     from brakeline.client import Client
@@ -89,7 +89,7 @@ class Session:
         record = make_record(check, result, outcome, self.client.send_prompts)
         stand_alone(record, check)
         self._introduce()
-        self._link.put(Entry(self._scopes, self._head, record))
+        self._put(record)
 
     @property
     def turn(self) -> int | None:
@@ -205,6 +205,9 @@ class Session:
     def _adopt(self, check: Check, source: str | None) -> Step | None:
         outer = step_var.get()
         return outer._hand_over(check, source) if outer and outer.session is self else None
+
+    def _put(self, record: Record) -> None:
+        self._link.put(Entry(self._scopes, self._head, record))
 
     def _introduce(self) -> None:
         """An ancestor that has not spoken yet must do so first, or the console would not know its agent or parent."""

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from time import monotonic
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from brakeline._context import holding, restore, step_var
 from brakeline._messages import Outcome, failure, make_record
-from brakeline._outbox import Entry
 from brakeline._plain import Opaque, plain
 from brakeline.errors import Stopped
 from brakeline.outage import Cost, costs_nothing
@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 log = logging.getLogger("brakeline")
 
 HINT_KEY = "brakeline_hint"
+_FIGURES = frozenset({"usage", "cost_usd", "estimated", "service_tier"})
 
 
 class Step:
-    """A call that may run. It settles once: the first `record` or `finish`, from any thread, is the one that counts.
+    """A call that may run. The first `record` or `finish`, from any thread, settles it.
 
     `hint` is a message for the model, `max_output_tokens` a smaller output limit that the budget granted, and
     `unchecked` is true when the call runs on the outage allowance.
@@ -48,7 +49,11 @@ class Step:
         self._pid = os.getpid()
         self._on_stop: list[Callable[[Stopped], object]] = []
         self._unsettled = [True]
-        self._handed_over = False
+        self._in_block = False
+        self._heir: Step | None = None
+        self._early_figures = Outcome()
+        self._latest: Record | None = None
+        self._failed = False
         self._when_dropped: Callable[[], object] | None = None
         session._link.open_steps[self.id] = self
 
@@ -57,20 +62,45 @@ class Step:
         return not self._unsettled
 
     def record(self, result: Any = None, **outcome: Unpack[Outcome]) -> None:
-        """Says how the call ended. It does not block, so async code calls it without `await`."""
-        if self._unsettled:
-            record = make_record(self.check, result, outcome, self.session.client.send_prompts)
-            if self._take():
-                self._queue(record)
-        elif self._source is None and not self._handed_over and (outcome.get("usage") or outcome.get("cost_usd")):
-            log.error("Spend of %s was not booked: a step takes one record, before its block ends.", self.name)
+        """Says how the call ended. It does not block, so async code calls it without `await`.
+
+        A later record adds the usage or cost that the call lacked. After a failure, or if it gives either again, it is
+        a retry, and is booked as one more call.
+        """
+        only_figures = result is None and bool(outcome) and outcome.keys() <= _FIGURES
+        if self._unsettled and self._early_figures:
+            early = self._record_of(None, self._early_figures)
+            if _repeats(self._record_of(None, outcome), early):
+                self._early_figures = Outcome()
+                self._book_retry(early)
+        if self._unsettled and self._in_block and only_figures and self.kind != "llm":
+            # Loop detection judges a call by its first record, so this one, once found valid, waits for the result.
+            self._record_of(None, outcome)
+            self._early_figures |= {"estimated": False, **outcome}
+        elif self.settle(result, **outcome):
+            self._failed = bool(outcome.get("error"))
+        elif self._heir:
+            self._heir.record(**cast("Outcome", {name: each for name, each in outcome.items() if name in _FIGURES}))
+        elif self._latest:
+            self._follow(self._latest, self._record_of(result, outcome))
+
+    def settle(self, result: Any = None, **outcome: Unpack[Outcome]) -> bool:
+        """As `record`, for an adapter that may see a call end twice. False, with no effect, if the step is settled."""
+        if not self._unsettled:
+            return False
+        record = self._record_of(result, self._early_figures | outcome)
+        if not self._take():
+            return False
+        self._latest = record
+        self._queue(record)
+        return True
 
     def finish(self, error: BaseException | None = None) -> None:
         """Settles the step if nothing has: as failed with this exception, or else with an unknown result."""
         if error is None or isinstance(error, GeneratorExit):
-            self.record()
+            self.settle()
         else:
-            self.record(error, **failure(error))
+            self.settle(error, **failure(error))
 
     def for_model(self, result: Any, max_chars: int | None = None) -> Any:
         """A tool's result as the model should see it: cut to the size cap, and with the hint if there is one.
@@ -111,7 +141,7 @@ class Step:
         return holding(step_var, self)
 
     def __enter__(self) -> Self:
-        self._token = step_var.set(self)
+        self._token, self._in_block = step_var.set(self), True
         return self
 
     def __exit__(
@@ -140,11 +170,40 @@ class Step:
         same_call = check.kind == self.kind and (check.kind == "llm" or check.name == self.name)
         if not same_call or source == self._source or not self._take():
             return None
-        self._handed_over = True
-        inner = msgspec.structs.replace(self.check, name=check.name, provider=check.provider or self.check.provider)
+        inner = replace(self.check, name=check.name, provider=check.provider or self.check.provider)
         heir = Step(self.session, inner, self.reply, source, self._assumed)
         heir.hint = None
+        # A model call's guard reads its usage itself. What a tool cost, only its caller knows.
+        if self.kind != "llm":
+            self._heir, heir._early_figures = heir, self._early_figures
         return heir
+
+    def _record_of(self, result: Any, outcome: Outcome) -> Record:
+        return make_record(self.check, result, outcome, self.session.client.send_prompts)
+
+    def _follow(self, earlier: Record, later: Record) -> None:
+        has_figures = later.usage or later.cost_usd is not None
+        has_outcome = later.result is not None or later.digest or later.error or later.status
+        failed = self._failed or costs_nothing(earlier)
+        if _repeats(later, earlier) or (failed and (has_outcome or (has_figures and costs_nothing(earlier)))):
+            self._latest, self._failed = later, later.error
+            self._book_retry(later)
+        elif has_figures:
+            known = Record(id=earlier.id) if earlier.estimated and not later.estimated else earlier
+            figures = Record(
+                id=earlier.id,
+                usage=later.usage or known.usage,
+                cost_usd=known.cost_usd if later.cost_usd is None else later.cost_usd,
+                estimated=later.estimated,
+                service_tier=later.service_tier or earlier.service_tier,
+            )
+            self._latest = replace(earlier, **{name: getattr(figures, name) for name in _FIGURES})
+            self.session._put(figures)
+
+    def _book_retry(self, record: Record) -> None:
+        record.id = os.urandom(12).hex()
+        stand_alone(record, self.check)
+        self.session._put(record)
 
     def _queue(self, record: Record) -> None:
         session = self.session
@@ -153,7 +212,7 @@ class Step:
         if self._assumed is not None:
             stand_alone(record, self.check)
             session._link.fallback.correct(session._scopes, self._assumed, record)
-        session._link.put(Entry(session._scopes, session._head, record))
+        session._put(record)
 
     def _interrupt(self, stopped: Stopped) -> None:
         self.stopped = self.session.stopped = stopped
@@ -163,6 +222,12 @@ class Step:
                 on_stop(stopped)
             except Exception:
                 log.exception("A callback given to Step.watch failed.")
+
+
+def _repeats(later: Record, earlier: Record) -> bool:
+    """Whether both give real usage, or both a real cost, which one call cannot have twice."""
+    both_cost = later.cost_usd is not None and earlier.cost_usd is not None
+    return not earlier.estimated and bool(both_cost or (later.usage and earlier.usage))
 
 
 def stand_alone(record: Record, check: Check) -> None:

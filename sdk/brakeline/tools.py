@@ -81,7 +81,7 @@ def _guard(function: F, *, name: str | None, role: Role | None, ignore: Collecti
         return session.step("tool", tool_name, args=shown, role=role, source="tool")
 
     def settle(step: Step, result: Any) -> Any:
-        step.record(result)
+        step.settle(result)
         return step.for_model(result, max_chars)
 
     def guarded(*args: Any, **kwargs: Any) -> Any:

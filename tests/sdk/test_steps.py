@@ -207,8 +207,3 @@ def test_figures_are_read_as_code_computes_them(session, figures):
         step.record(usage={"input_tokens": 1000.0, "output_tokens": 10, "cache_read_tokens": None}, cost_usd=0.1 + 0.2)
     session.flush()
     assert (figures()["tokens"], figures()["spent_usd"]) == (1010, "0.30")
-
-
-def test_spend_that_comes_after_its_step_ended_is_not_dropped_in_silence(session, caplog):
-    call(session).record(cost_usd=1)
-    assert "Spend of read was not booked" in caplog.text

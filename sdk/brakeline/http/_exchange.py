@@ -93,7 +93,7 @@ class Exchange:
         """Record the answer. Returns the pause before another attempt, if there is to be one."""
         status, asked_s = response.status_code, retry_after_s(response.headers.get("Retry-After"))
         result = None if self._streamed or response.is_redirect else response.content or None
-        step.record(result, status=status, retry_after_ms=None if asked_s is None else asked_s * 1000)
+        step.settle(result, status=status, retry_after_ms=None if asked_s is None else asked_s * 1000)
         retried, self._attempts = self._attempts, self._attempts + 1
         return self._retries.pause_s(retried, status, asked_s, step.reply.host) if self._repeatable else None
 

@@ -154,10 +154,10 @@ class ModelCall:
 
     def _record(self, result: Any, **outcome: Unpack[Outcome]) -> None:
         try:
-            self.step.record(result, **outcome)
+            self.step.settle(result, **outcome)
         except ValueError as error:
             log.warning("%s reported unusable figures, so its estimate is booked. %s", self.step.name, error)
-            self.step.record()
+            self.step.settle()
 
     def _keep_hints(self) -> None:
         keep_for_next_call(self.step.session, *self._hints)

@@ -60,7 +60,7 @@ class ToolCall:
             except Exception as error:
                 keep_for_next_call(step.session, step.hint)
                 if isinstance(error, self.postponements):
-                    step.record(ran=False)
+                    step.settle(ran=False)
                 raise
 
 
@@ -68,7 +68,7 @@ def shown(step: Step, result: Any, *, error: bool = False, changeable: bool = Tr
     """Records a result, and gives it as the model should see it. A hint that it cannot hold goes separately."""
     # A step that is settled already was taken over by a guard inside the tool, which has applied the size cap.
     max_chars = sys.maxsize if step.settled else None
-    step.record(result, error=error)
+    step.settle(result, error=error)
     for_model = step.for_model(result, max_chars) if changeable else result
     if for_model is result:
         keep_for_next_call(step.session, step.hint)
