@@ -1,164 +1,177 @@
-"""Reprices booked steps by today's price book. The difference is a new entry; the steps stay as they were."""
+"""Corrections as a job: previewed, confirmed, then booked. The difference is a new entry; the steps stay as they were.
 
-from collections import Counter as Tally
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+One worker at a time does it, a share at a time, and finishes a booking before it looks at anything else.
+"""
+
+import hashlib
+import logging
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from django.db import transaction
-from django.db.models import Q, Sum
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import F, Max, QuerySet, Sum
 
-from agents.models import Phase, Session, Step
-from brakeline import wire
-from ledger import audit, installation
+from agents.finance import repricing
+from ledger import audit, clock, installation
 from ledger.books import Books
 from ledger.bulk import Table
 from ledger.errors import Refused
-from ledger.models import Basis, Tenant
+from ledger.models import Tenant
 from ledger.money import to_usd
-from ledger.pricing.book import PriceBook, load_price_book
+from ledger.pricing.book import load_price_book
 from ledger.pricing.catalog import DAY_MS
-from ledger.snapshot import snapshot
+from ledger.pricing.models import PriceList, PriceOverride
 from ledger.spend.days import Days
-from ledger.spend.models import Correction, CorrectionPart
-from ledger.spend.reading import rollups_in
+from ledger.spend.models import Correction, CorrectionPart, Repricing, Share
 
+logger = logging.getLogger(__name__)
+
+KEPT_MS = 7 * DAY_MS
+
+State = Repricing.State
 _parts = Table(CorrectionPart)
-_USAGE = wire.Usage.__struct_fields__
 
 
-class Scope(NamedTuple):
-    """`name` is a model or tool, in any letter case; empty means all. So does None for the tenants."""
-
-    days: Days
-    name: str = ""
-    tenant_ids: list[int] | None = None
-
-
-class _Place(NamedTuple):
-    """Where a part of a correction is booked."""
-
-    session_id: int
-    hour_ms: int
-    day: str
-    utc_day_ms: int
-    pooled: bool
-    agent: str
-    kind: str
-    name: str
-    provider: str
-    labels: str
-    fruitless: bool
-
-
-@dataclass
-class Effect:
+class Effect(NamedTuple):
     """What repricing does to one tenant. `before_nanos` includes earlier corrections of the same steps."""
 
-    tenant: Tenant
-    earlier_corrections: int
-    calls: int = 0
-    before_nanos: int = 0
-    # Calls in the same days whose steps have aged out, and which keep their price.
-    aged_out_calls: int = 0
-    changes: dict[_Place, int] = field(default_factory=dict)
-    discounts: Tally[_Place] = field(default_factory=Tally)
-
-    @property
-    def nanos(self) -> int:
-        return sum(self.changes.values())
+    tenant: str
+    calls: int
+    aged_out_calls: int
+    parts: int
+    before_nanos: int
+    nanos: int
 
     @property
     def after_nanos(self) -> int:
         return self.before_nanos + self.nanos
 
 
-def preview(scope: Scope) -> Iterator[Effect]:
-    """One effect for each tenant that made such calls."""
-    prices = load_price_book()
-    rollups = rollups_in(scope.days, scope.tenant_ids)
-    names = [name for name in rollups.values_list("name", flat=True).distinct() if _matches(name, scope.name)]
-    active = rollups.filter(name__in=names) if scope.name else rollups
-    for tenant in Tenant.objects.filter(id__in=active.values("tenant")).order_by("name"):
-        yield _effect(tenant, scope.days, Q(name__in=names) if scope.name else Q(), prices)
+def effects(shares: QuerySet[Share]) -> list[Effect]:
+    rows = shares.values_list("tenant__name").annotate(*map(Sum, Effect._fields[1:])).order_by("tenant__name")
+    return list(map(Effect._make, rows))
 
 
-def _matches(name: str, wanted: str) -> bool:
-    name, wanted = name.lower(), wanted.strip().lower()
-    return name.startswith(wanted[:-1]) if wanted.endswith("*") else name == wanted
-
-
-def _effect(tenant: Tenant, days: Days, named: Q, prices: PriceBook) -> Effect:
-    within = named & Q(day__range=(str(days.first), str(days.last)))
-    sessions = Session.objects.filter(tenant=tenant, last_seen_ms__gte=days.widest_ms()[0])
-    steps = Step.objects.filter(within, session__in=sessions, phase__in=(Phase.DONE, Phase.EXPIRED))
-    # A cost that the caller named or that was estimated came from no price, and a refused call costs nothing.
-    refused = Q(status__gte=400, input_tokens=0, output_tokens=0)
-    priced = steps.filter(session__steps_pruned=False, cost_given=False, ran=True)
-    priced = priced.exclude(basis=Basis.ESTIMATED).exclude(refused)
-    columns = ("session_id", "hour_ms", "day", "started_ms", "pooled", "session__agent", "kind", "name", "provider")
-    changes: Tally[_Place] = Tally()
-    with snapshot():
-        effect = Effect(tenant, Correction.objects.filter(tenant=tenant).count())
-        for row in priced.values_list(*columns, "labels", "stall", "cost_nanos", "discount_nanos", *_USAGE).iterator():
-            at_ms, stall, booked = row[3], row[10], row[11]
-            place = _Place._make((*row[:3], at_ms - at_ms % DAY_MS, *row[4:10], stall > 0))
-            usage = wire.Usage(**dict(zip(_USAGE, row[13:], strict=True)))
-            if place.kind == "llm" or usage.input_tokens or usage.output_tokens:
-                price = prices.model_call(place.name, place.provider or None, usage, at_ms)
-                changes[place] += price.nanos - booked
-                effect.discounts[place] += price.discount_nanos - row[12]
-            else:
-                changes[place] += prices.tool_call(place.name, at_ms) - booked
-            effect.calls += 1
-            effect.before_nanos += booked
-        earlier = CorrectionPart.objects.filter(within, correction__tenant=tenant)
-        for *where, nanos, discount in earlier.values_list(*_Place._fields, "nanos", "discount_nanos"):
-            if (place := _Place._make(where)) in changes:
-                changes[place] -= nanos
-                effect.discounts[place] -= discount
-                effect.before_nanos += nanos
-        if sessions.filter(steps_pruned=True).exists():
-            all_calls = rollups_in(days, [tenant.id]).filter(named).aggregate(calls=Sum("calls", default=0))["calls"]
-            effect.aged_out_calls = all_calls - steps.filter(session__steps_pruned=False).count()
-    effect.changes = {place: nanos for place, nanos in changes.items() if nanos}
-    return effect
-
-
-def book(effects: Iterable[Effect], scope: Scope, actor: str, reason: str) -> None:
-    """Books one audited entry for each tenant whose amounts change. A new preview then finds nothing to change."""
-    if not reason.strip():
+def start(days: Days, name: str, tenant: Tenant | None, actor: str, reason: str, *, apply: bool = False) -> Repricing:
+    """With `apply` it is booked as soon as it is worked out."""
+    if apply and not reason.strip():
         raise Refused("Give the reason for the correction.", "reason")
-    for effect in effects:
-        if effect.changes:
-            _book(effect, scope, actor, reason)
+    now_ms = clock.now_ms()
+    Repricing.objects.filter(created_ms__lt=now_ms - KEPT_MS).exclude(state__in=Repricing.UNDER_WAY).delete()
+    scope = {"first_day": days.first, "last_day": days.last, "name": name, "tenant": tenant}
+    return Repricing.objects.create(created_ms=now_ms, actor=actor, reason=reason, apply=apply, **scope)
+
+
+def abandon_previews(actor: str) -> None:
+    Repricing.objects.filter(actor=actor, state=State.PREVIEWING, apply=False).update(state=State.ABANDONED)
+
+
+def confirm(job: Repricing, actor: str) -> None:
+    """Has the previewed amounts booked. If they no longer hold, it is previewed anew."""
+    previewed = Repricing.objects.filter(id=job.id, state=State.PREVIEWED, previews=job.previews)
+    previewed.update(state=State.CONFIRMED, actor=actor)
+
+
+def work() -> Iterator[None]:
+    """Does one share each time that it is advanced."""
+    while job := _most_urgent():
+        try:
+            if job.state == State.BOOKING:
+                yield from _book(job)
+            elif job.prices and _is_outdated(job):
+                _begin_again(job)
+            elif job.state == State.CONFIRMED:
+                _move(job, state=State.BOOKING)
+            else:
+                yield from _preview(job)
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:
+            logger.exception("Correction %d failed", job.id)
+            _move(job, state=State.FAILED)
+        yield
+
+
+def _most_urgent() -> Repricing | None:
+    waiting = Repricing.objects.filter(state__in=Repricing.UNDER_WAY).order_by("id")
+    return min(waiting, key=lambda job: Repricing.UNDER_WAY.index(job.state), default=None)
+
+
+def _move(job: Repricing, **changes: object) -> bool:
+    """False if the job was abandoned meanwhile."""
+    return bool(Repricing.objects.filter(id=job.id, state=job.state).update(**changes))
+
+
+def _prices_digest() -> str:
+    stored = list(PriceOverride.objects.order_by("id").values_list()), list(PriceList.objects.values_list("digest"))
+    return hashlib.sha256(repr(stored).encode()).hexdigest()
+
+
+def _is_outdated(job: Repricing) -> bool:
+    since = Correction.objects.filter(id__gt=job.last_correction_id, tenant__in=job.shares.values("tenant"))
+    return job.prices != _prices_digest() or since.exists()
 
 
 @transaction.atomic
-def _book(effect: Effect, scope: Scope, actor: str, reason: str) -> None:
-    tenant, (first, last) = effect.tenant, scope.days
-    books = Books([tenant], installation.current())
-    if Correction.objects.filter(tenant=tenant).count() != effect.earlier_corrections:
-        raise Refused(f"Another correction for {tenant.name} was booked meanwhile. Preview it again.", status=409)
-    entry = Correction.objects.create(
-        tenant=tenant, actor=actor, reason=reason, name=scope.name, first_day=first, last_day=last, nanos=effect.nanos
-    )
-    parts = [
-        _parts.new(correction_id=entry.id, nanos=nanos, discount_nanos=effect.discounts[at], **at._asdict())
-        for at, nanos in effect.changes.items()
-    ]
-    _parts.insert(parts)
-    for part in parts:
-        books.rollups.add(*part.posting(tenant.id))
-        books.post(tenant.id, part.day, part.utc_day_ms, part.pooled, spent=part.nanos)
-    books.flush()
-    what = {"name": scope.name or "all", "days": f"{first} to {last}"}
+def _begin_again(job: Repricing) -> None:
+    job.shares.all().delete()
+    _move(job, state=State.PREVIEWING, prices="", previews=job.previews + (job.state == State.CONFIRMED))
+
+
+def _preview(job: Repricing) -> Iterator[None]:
+    if not job.prices:
+        last_id = Correction.objects.aggregate(last=Max("id", default=0))["last"]
+        _move(job, prices=_prices_digest(), last_correction_id=last_id)
+    prices = load_price_book()
+    reached = job.shares.order_by("id").values_list("tenant", "last_session_id").last() or (0, 0)
+    tenants = Tenant.objects.filter(id=job.tenant_id) if job.tenant_id else Tenant.objects.all()
+    for tenant_id in tenants.filter(id__gte=reached[0]).order_by("id").values_list("id", flat=True):
+        for share in repricing.shares_of(job, tenant_id, reached[1] if tenant_id == reached[0] else 0, prices):
+            if not Repricing.objects.filter(id=job.id, state=job.state).exists():
+                return
+            share.save()
+            yield
+    _move(job, state=State.CONFIRMED if job.apply else State.PREVIEWED)
+
+
+def _book(job: Repricing) -> Iterator[None]:
+    """One audited entry for each tenant whose amounts change. A new preview then finds nothing to change."""
+    for share_id in job.shares.exclude(changes="").order_by("id").values_list("id", flat=True):
+        _book_share(job, Share.objects.select_related("tenant").get(id=share_id))
+        yield
+    _move(job, state=State.BOOKED)
+
+
+def _book_share(job: Repricing, share: Share) -> None:
+    tenant, parts = share.tenant, [_parts.new(**fields) for fields in repricing.parts_of(share)]
+    with transaction.atomic():
+        books = Books([tenant], installation.current())
+        if not Share.objects.filter(id=share.id).exclude(changes="").update(changes=""):
+            return
+        entry_id = share.correction_id or _open_entry(job, tenant)
+        Correction.objects.filter(id=entry_id).update(nanos=F("nanos") + share.nanos)
+        for part in parts:
+            part.correction_id = entry_id
+            books.rollups.add(*part.posting(tenant.id))
+            books.post(tenant.id, part.day, part.utc_day_ms, part.pooled, spent=part.nanos)
+        _parts.insert(parts)
+        books.flush()
+
+
+def _open_entry(job: Repricing, tenant: Tenant) -> int:
+    shares = job.shares.filter(tenant=tenant)
+    [effect] = effects(shares)
+    scope = {"name": job.name, "first_day": job.first_day, "last_day": job.last_day}
+    entry = Correction.objects.create(tenant=tenant, actor=job.actor, reason=job.reason, nanos=0, **scope)
+    shares.update(correction=entry)
+    what = {"name": job.name or "all", "days": f"{job.first_day} to {job.last_day}"}
     audit.log(
-        actor,
+        job.actor,
         "price.correct",
         tenant.name,
         tenant_id=tenant.id,
-        reason=reason,
+        reason=job.reason,
         before={"spent_usd": to_usd(effect.before_nanos)},
         after={"spent_usd": to_usd(effect.after_nanos), "correction_usd": to_usd(effect.nanos), **what},
     )
+    return entry.id

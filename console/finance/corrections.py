@@ -5,19 +5,18 @@ from typing import Any
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
 
+from agents.endpoints import find_tenant
 from agents.finance import corrections
 from brakeline.wire import MAX_ID_LENGTH
 from console.accounts.access import Can, requires
 from console.finance.common import DayField, actor, posted, reason_field, show_refusal
-from console.ui.responses import done
-from console.ui.words import counted
 from ledger.errors import Refused
-from ledger.money import in_words
+from ledger.snapshot import snapshot
 from ledger.spend.days import Days, days_from
-from ledger.spend.models import Correction
-from ledger.spend.reading import tenant_ids_of
+from ledger.spend.models import Correction, Repricing
 
 PER_PAGE = 25
 
@@ -37,29 +36,45 @@ def overview(request: HttpRequest) -> HttpResponse:
     month = days_from("", "", "UTC")
     initial = {"first_day": month.first, "last_day": month.last, "name": request.GET.get("name")}
     form = CorrectionForm(posted(request), initial=initial)
-    context: dict[str, Any] = {"form": form}
     if form.is_valid():
         given = form.cleaned_data
         try:
             days = Days.checked(given["first_day"], given["last_day"])
-            scope = corrections.Scope(
-                days, given["name"], tenant_ids_of([given["tenant"]] if given["tenant"] else None)
-            )
-            effects = list(corrections.preview(scope))
-            changed = [effect for effect in effects if effect.changes]
-            nanos = sum(effect.nanos for effect in changed)
-            if request.POST.get("previewed") == str(nanos):
-                corrections.book(changed, scope, actor(request), given["reason"])
-                return done(request, f"Booked {in_words(nanos)} for {counted(len(changed), 'tenant')}.")
-            context["preview"] = {
-                "changed": changed,
-                "nanos": nanos,
-                "calls": sum(effect.calls for effect in effects),
-                "aged_out_calls": sum(effect.aged_out_calls for effect in effects),
-                "outdated": "previewed" in request.POST,
-            }
+            tenant = find_tenant(given["tenant"]) if given["tenant"] else None
+            corrections.abandon_previews(actor(request))
+            job = corrections.start(days, given["name"], tenant, actor(request), given["reason"])
+            return redirect("correction", job.pk)
         except Refused as refusal:
             show_refusal(form, refusal)
+    return _page(request, form)
+
+
+@require_safe
+@requires(Can.MANAGE_LEDGER, everywhere=True)
+def one(request: HttpRequest, pk: int) -> HttpResponse:
+    with snapshot():
+        job = get_object_or_404(Repricing.objects.select_related("tenant"), pk=pk)
+        effects = corrections.effects(job.shares.all())
+    return _page(
+        request,
+        CorrectionForm(initial={name: getattr(job, name) for name in CorrectionForm.base_fields}),
+        job=job,
+        changed=[effect for effect in effects if effect.parts],
+        **{name: sum(getattr(effect, name) for effect in effects) for name in ("nanos", "calls", "aged_out_calls")},
+    )
+
+
+@require_POST
+@requires(Can.MANAGE_LEDGER, everywhere=True)
+def book(request: HttpRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Repricing, pk=pk)
+    # Another tab may still show the amounts of an earlier preview.
+    if request.POST.get("preview") == str(job.previews):
+        corrections.confirm(job, actor(request))
+    return redirect("correction", pk)
+
+
+def _page(request: HttpRequest, form: CorrectionForm, **context: Any) -> HttpResponse:
     entries = Correction.objects.select_related("tenant").order_by("-id")
-    context["page"] = Paginator(entries, PER_PAGE).get_page(request.GET.get("page"))
-    return render(request, "finance/corrections.html", context)
+    page = Paginator(entries, PER_PAGE).get_page(request.GET.get("page"))
+    return render(request, "finance/corrections.html", {"form": form, "page": page, **context})

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from django.test import Client
 
 from agents import keys
+from agents.finance import corrections
 from ledger.models import Tenant
 from ledger.spend import summaries
 from tests.gate.harness import Harness, at
@@ -55,6 +56,18 @@ class Office(Harness):
 
     def pay(self, usd, name="gpt-4o", tenant="acme", **record):
         return self.use(name, tenant=tenant, record={"cost_usd": usd, **record})
+
+    def reprice(self):
+        for _ in corrections.work():
+            pass
+
+    def correct(self, first_day, last_day, **fields):
+        asked = {"first_day": first_day, "last_day": last_day, "reason": "Agreed rate", "apply": True} | fields
+        job = self.api("POST", "corrections", **asked)
+        self.reprice()
+        done = self.api("GET", f"corrections/{job['id']}")
+        assert done["state"] == ("booked" if asked["apply"] else "previewed")
+        return done["effects"]
 
     def tenant(self, name="acme"):
         return Tenant.objects.get(name=name)

@@ -1,7 +1,9 @@
 from decimal import Decimal
 
+from agents.finance import corrections
 from ledger.pricing.overrides import set_price
 from ledger.pricing.terms import Terms
+from ledger.spend.days import Days
 from tests.support.routes import EVERY_ROLE, Route
 
 MONEY = "admin finance"
@@ -19,6 +21,10 @@ def its_statement(world):
 
 def a_price(world):
     return [set_price(Terms(name="own", input_usd=Decimal(1), output_usd=Decimal(1)), "tests").pk]
+
+
+def a_correction(world):
+    return [corrections.start(Days.month(MONTH), "", None, "tests", "why").pk]
 
 
 def a_provider(world):
@@ -51,6 +57,8 @@ ROUTES = [
     # Asked with GET, it shows who is let in and downloads nothing.
     Route("list-prices-refresh", MONEY, everywhere=True),
     Route("list-prices-restore", MONEY, "POST", everywhere=True),
+    Route("correction", MONEY, args=a_correction, everywhere=True),
+    Route("correction-book", MONEY, "POST", args=a_correction, everywhere=True),
     Route("price-edit", MONEY, args=a_price, everywhere=True),
     Route("price-remove", MONEY, "POST", args=a_price, everywhere=True),
     *(
@@ -70,4 +78,5 @@ ROUTES = [
     Route("/api/v1/prices/{id}", KEY, "DELETE", args=a_price, everywhere=True),
     Route("/api/v1/list-prices", KEY, "PUT", everywhere=True),
     Route("/api/v1/corrections", KEY, "POST", everywhere=True),
+    Route("/api/v1/corrections/{id}", KEY, args=a_correction, everywhere=True),
 ]

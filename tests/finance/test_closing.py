@@ -1,15 +1,17 @@
 """Statements and corrections."""
 
+from itertools import islice
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agents.finance import corrections
+from agents.finance import corrections, repricing
 from agents.models import Session, Step
-from ledger.errors import Refused
+from agents.verify import find_faults
 from ledger.models import AuditEntry
 from ledger.spend.days import Days
-from ledger.spend.models import Correction
+from ledger.spend.models import Correction, Share
 from ledger.statements import months
 from tests.finance.office import csv_rows
 
@@ -29,7 +31,7 @@ def close(office, month, expect=200):
 
 
 def correct(office, **fields):
-    return office.api("POST", "corrections", **MARCH | {"reason": "Agreed rate", "apply": True} | fields)
+    return office.correct(**MARCH, **fields)
 
 
 @pytest.fixture
@@ -77,12 +79,55 @@ def test_a_second_price_change_is_corrected_by_the_difference_only(march):
 
 def test_two_people_booking_the_same_preview_book_it_once(march):
     march.price(input_usd="1", output_usd="10")
-    scope = corrections.Scope(Days.month("2027-03"))
-    first, second = (list(corrections.preview(scope)) for _ in range(2))
-    corrections.book(first, scope, "one", "why")
-    with pytest.raises(Refused, match="meanwhile"):
-        corrections.book(second, scope, "other", "why")
+    jobs = [corrections.start(Days.month("2027-03"), "", None, actor, "why") for actor in ("one", "other")]
+    march.reprice()
+    for job in jobs:
+        corrections.confirm(job, job.actor)
+    march.reprice()
+    other = march.api("GET", f"corrections/{jobs[1].id}")
+    assert (other["state"], other["effects"][0]["correction_usd"]) == ("previewed", "0.00")
     assert statement(march, "2027-03")[0] == "1.00"
+
+
+def test_asking_for_a_correction_reads_no_step(march, client_as):
+    client = client_as("finance")
+    with CaptureQueriesContext(connection) as queries:
+        assert march.api("POST", "corrections", **MARCH)["state"] == "previewing"
+        assert "Repricing…" in client.post("/prices/corrections/", MARCH | {"reason": "why"}, follow=True).text
+    assert not [query for query in queries if "agents_step" in query["sql"]]
+
+
+def test_a_correction_that_changes_workers_after_every_share_is_booked_once(office, monkeypatch):
+    monkeypatch.setattr(repricing, "SHARE_SESSIONS", 2)
+    for tenant in ("acme", "globex") * 5:
+        office.at("2027-03-10T12:00:00Z").use("gpt-4o", tenant=tenant, input_tokens=100_000)
+    office.price("gpt-4o")
+    job = office.api("POST", "corrections", **MARCH, reason="why", apply=True)
+    while list(islice(corrections.work(), 1)):
+        assert find_faults() == []
+    assert Share.objects.count() == 6
+    effects = office.api("GET", f"corrections/{job['id']}")["effects"]
+    assert [(each["calls"], each["correction_usd"]) for each in effects] == [(5, "-0.25")] * 2
+    assert [entry.nanos for entry in Correction.objects.all()] == [-250_000_000] * 2
+    assert statement(office, "2027-03")[0] == "1.00"
+
+
+def test_a_price_changed_halfway_through_a_correction_applies_to_all_of_it(march, monkeypatch):
+    monkeypatch.setattr(repricing, "SHARE_SESSIONS", 1)
+    march.price(input_usd="1.50", output_usd="10")
+    march.api("POST", "corrections", **MARCH, reason="why", apply=True)
+    next(corrections.work())
+    march.price(input_usd="1", output_usd="10")
+    march.reprice()
+    assert [entry.nanos for entry in Correction.objects.all()] == [-(10**9)]
+
+
+def test_a_persons_new_preview_does_not_wait_for_their_last(march, client_as):
+    client = client_as("finance")
+    pages = [client.post("/prices/corrections/", MARCH | {"reason": "why"}).url for _ in range(2)]
+    march.reprice()
+    assert "began another preview" in client.get(pages[0]).text
+    assert "Nothing to correct" in client.get(pages[1]).text
 
 
 def test_a_correction_gives_back_todays_budget_and_spares_named_costs(office):
@@ -108,11 +153,20 @@ def test_calls_whose_steps_aged_out_keep_their_price_and_are_counted(march):
 def test_the_console_books_only_the_amount_that_was_previewed(march, client_as):
     client, form = client_as("finance"), MARCH | {"reason": "Agreed rate"}
     march.price(input_usd="1.50", output_usd="10")
-    assert "Book -$0.50" in client.post("/prices/corrections/", form).text
+    page = client.post("/prices/corrections/", form).url
+
+    def after_booking(preview):
+        client.post(f"{page}book/", {"preview": preview})
+        march.reprice()
+        return client.get(page).text
+
+    march.reprice()
+    assert "Book -$0.50" in client.get(page).text
     march.price(input_usd="1", output_usd="10")
-    assert "changed since" in client.post("/prices/corrections/", form | {"previewed": "-500000000"}).text
+    assert "changed since" in after_booking(1)
+    assert "Book -$1.00" in after_booking(1)
     assert not Correction.objects.exists()
-    client.post("/prices/corrections/", form | {"previewed": "-1000000000"})
+    assert "Booked -$1.00 for 1 tenant" in after_booking(2)
     assert Correction.objects.get().actor == client.user.username
 
 

@@ -94,7 +94,7 @@ def test_a_discount_booked_afterwards_leaves_the_list_cost_alone(office, client_
     office.price("own")
     for percent in ("10", "20"):
         office.price("gpt-4o", discount_percent=percent)
-        office.api("POST", "corrections", first_day="2027-01-01", last_day="2027-01-31", reason="why", apply=True)
+        office.correct("2027-01-01", "2027-01-31")
     assert focus(client_as()) == {
         ("gpt-4o", "reported"): ("2.50", "2.50"),
         ("gpt-4o", "correction"): ("0.00", "-0.50"),

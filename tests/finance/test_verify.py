@@ -15,7 +15,7 @@ def books(office):
     office.use("gpt-4o", session="old", request={"parent": "root", "labels": {"v": "1"}}, input_tokens=1_000_000)
     office.at("2027-03-10T23:45:00Z").use("own", session="new", input_tokens=1_000_000)
     office.price("own")
-    office.api("POST", "corrections", first_day="2027-03-01", last_day="2027-03-31", reason="why", apply=True)
+    office.correct("2027-03-01", "2027-03-31")
     office.check(usd="0.10")
     office.fold()
     assert verify.main([]) == 0

@@ -1,5 +1,6 @@
 """The management API for the price book and corrections."""
 
+import re
 from datetime import date
 from typing import Annotated, Literal
 
@@ -15,7 +16,9 @@ from ledger.money import to_usd
 from ledger.pricing import overrides, sources
 from ledger.pricing.models import PriceOverride
 from ledger.pricing.terms import Terms
+from ledger.snapshot import snapshot
 from ledger.spend.days import Days
+from ledger.spend.models import Repricing
 from ledger.spend.report import unpriced_models
 
 
@@ -61,9 +64,12 @@ def set_price(key: ApiKey, body: Terms) -> StoredPrice:
 @endpoint("DELETE", "prices/{id}")
 def remove_price(key: ApiKey, id: str) -> None:
     """Remove one of this installation's prices. What is booked stays."""
-    if not (id.isascii() and id.isdigit()):
-        raise Refused("There is no such price.", "id", 404)
-    overrides.remove_price(int(id), str(key))
+    overrides.remove_price(_number(id), str(key))
+
+
+def _number(id: str) -> int:
+    """Zero, which no row has, for what is no id."""
+    return int(id) if re.fullmatch("[0-9]{1,18}", id) else 0
 
 
 class ListPrices(Struct, forbid_unknown_fields=True):
@@ -97,17 +103,37 @@ class CorrectionEffect(Struct):
     correction_usd: str
 
 
-@endpoint("POST", "corrections")
-def correct(key: ApiKey, body: CorrectionRequest) -> list[CorrectionEffect]:
-    """Reprice booked calls by the price book as it is now, and book the difference as an entry of its own."""
-    tenant_ids = [find_tenant(body.tenant).id] if body.tenant else None
-    scope = corrections.Scope(Days.checked(body.first_day, body.last_day), body.name, tenant_ids)
-    effects = list(corrections.preview(scope))
-    if body.apply:
-        corrections.book(effects, scope, str(key), body.reason)
-    return [
+class CorrectionView(Struct):
+    """Ask again until `state` is `previewed`, `booked` or `failed`. `effects` is empty while it is `previewing`."""
+
+    id: int
+    state: str
+    effects: list[CorrectionEffect]
+
+
+def _correction_view(job: Repricing) -> CorrectionView:
+    found = [] if job.state == Repricing.State.PREVIEWING else corrections.effects(job.shares.all())
+    effects = [
         CorrectionEffect(
-            it.tenant.name, it.calls, it.aged_out_calls, *map(to_usd, (it.before_nanos, it.after_nanos, it.nanos))
+            it.tenant, it.calls, it.aged_out_calls, *map(to_usd, (it.before_nanos, it.after_nanos, it.nanos))
         )
-        for it in effects
+        for it in found
     ]
+    return CorrectionView(job.id, job.state, effects)
+
+
+@endpoint("POST", "corrections")
+def correct(key: ApiKey, body: CorrectionRequest) -> CorrectionView:
+    """Have booked calls repriced by the price book as it is now. The difference is booked as an entry of its own."""
+    days, tenant = Days.checked(body.first_day, body.last_day), find_tenant(body.tenant) if body.tenant else None
+    return _correction_view(corrections.start(days, body.name, tenant, str(key), body.reason, apply=body.apply))
+
+
+@endpoint("GET", "corrections/{id}")
+def get_correction(key: ApiKey, id: str) -> CorrectionView:
+    """How far a correction of the last week has come, and its effect on each tenant."""
+    with snapshot():
+        job = Repricing.objects.filter(id=_number(id)).first()
+        if job is None:
+            raise Refused("There is no such correction.", status=404)
+        return _correction_view(job)
