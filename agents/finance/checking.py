@@ -1,35 +1,32 @@
 """Compares every stored figure with what it is a sum of, a tenant at a time, and mends rollups and summaries."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import add
 from typing import Any, TypeVar
 
 import msgspec
 from django.db import transaction
-from django.db.models import Count, F, Max, Q, QuerySet, Sum
+from django.db.models import Max
 
-from agents.models import Phase, Session, Step
+from agents.finance.recounting import SESSION_TOTALS, recount
+from agents.models import Session
 from ledger import audit, clock, installation
-from ledger.books import Books, counter_keys
+from ledger.books import Books
 from ledger.models import Counter, Rollup, Tenant
 from ledger.rollups import NOTHING, Amounts, Slot, summed
 from ledger.snapshot import snapshot
 from ledger.spend import summaries
 from ledger.spend.days import Days
-from ledger.spend.models import CorrectionPart, Summary
+from ledger.spend.models import Summary
 from ledger.spend.reading import tenants_in
 from ledger.spend.summaries import Cell
 
 Key = TypeVar("Key")
 
-_BOOKED = Q(phase__in=(Phase.DONE, Phase.EXPIRED))
-_RUNNING = Q(phase=Phase.RUNNING)
-_FRUITLESS = Q(stall__gt=0)
-_TOKENS = F("input_tokens") + F("output_tokens")
-_SESSION_TOTALS = ("steps", "tokens", "held_tokens", "spent_nanos", "held_nanos")
-_QUARTER_MS = 15 * clock.MINUTE_MS
 # No day, in any time zone, goes on for longer than this after a moment in it.
 _LONGEST_DAY_MS = 26 * clock.HOUR_MS
 _WRITE_BATCH = 1000
@@ -49,19 +46,22 @@ def check() -> Findings:
     everyone: dict[Cell, Amounts] = {}
     booked_nanos = 0
     with snapshot():
+        counters = _stored_counters()
         for tenant in Tenant.objects.order_by("id"):
             until_ms = _pruned_until_ms(tenant)
             findings.pruned_until_ms = max(findings.pruned_until_ms, until_ms)
-            rollups = _stored_rollups(tenant)
+            (rollups, folded), expected = _stored_rollups(tenant), recount(tenant)
             booked_nanos += sum(amounts.cost_nanos for amounts in rollups.values())
+            shared.update({key: nanos for key, nanos in expected.counters.items() if key[1] != tenant.id})
             faults = (
-                *_session_faults(tenant),
-                *_rollup_faults(rollups, _rollups_from_steps(tenant), until_ms),
-                *_tenant_counter_faults(tenant, rollups, until_ms, shared),
-                *_summary_faults(_summary_errors(tenant.id, _own_cells(tenant, everyone))),
+                *_session_faults(tenant, expected.sessions),
+                *_rollup_faults(rollups, expected.rollups, until_ms),
+                *_tenant_counter_faults(tenant, counters[tenant.id], expected.counters, rollups, until_ms),
+                *_summary_faults(_summary_errors(tenant.id, _own_cells(tenant, folded, everyone))),
             )
             findings.faults += [f"Tenant {tenant.name}: {fault}" for fault in faults]
-        findings.faults += _shared_counter_faults(shared, booked_nanos, findings.pruned_until_ms)
+        stored = Tally({**counters[Counter.INSTALLATION], **counters[Counter.POOL]})
+        findings.faults += _shared_counter_faults(stored, shared, booked_nanos, findings.pruned_until_ms)
         findings.faults += _summary_faults(_summary_errors(summaries.EVERYONE, everyone))
     return findings
 
@@ -75,7 +75,7 @@ def rebuild(days: Days, tenant_ids: list[int] | None, actor: str) -> int:
     for tenant in tenants_in(tenant_ids):
         with snapshot():
             until_ms = _pruned_until_ms(tenant)
-            errors = _errors(_stored_rollups(tenant), _rollups_from_steps(tenant))
+            errors = _errors(_stored_rollups(tenant)[0], recount(tenant).rollups)
         wanted = {
             slot: amounts
             for slot, amounts in errors.items()
@@ -92,7 +92,7 @@ def rebuild(days: Days, tenant_ids: list[int] | None, actor: str) -> int:
     missing: dict[Cell, Amounts] = {}
     with snapshot():
         for tenant in Tenant.objects.all():
-            missing |= _summary_errors(tenant.id, _own_cells(tenant, everyone))
+            missing |= _summary_errors(tenant.id, _own_cells(tenant, _stored_rollups(tenant)[1], everyone))
         missing |= _summary_errors(summaries.EVERYONE, everyone)
     for cells in _batches(missing):
         with transaction.atomic():
@@ -122,12 +122,8 @@ def _pruned_until_ms(tenant: Tenant) -> int:
     return int(pruned.aggregate(last=Max("last_seen_ms", default=0))["last"])
 
 
-def _steps(tenant: Tenant) -> QuerySet[Step]:
-    return Step.objects.filter(session__tenant=tenant)
-
-
-def _session_faults(tenant: Tenant) -> Iterator[str]:
-    rows = Session.objects.filter(tenant=tenant).values_list("id", "key", "parent", "steps_pruned", *_SESSION_TOTALS)
+def _session_faults(tenant: Tenant, own: dict[int, list[int]]) -> Iterator[str]:
+    rows = Session.objects.filter(tenant=tenant).values_list("id", "key", "parent", "steps_pruned", *SESSION_TOTALS)
     sessions = {row[0]: row for row in rows}
 
     def lineage(session_id: int | None) -> Iterator[int]:
@@ -135,49 +131,26 @@ def _session_faults(tenant: Tenant) -> Iterator[str]:
             yield session_id
             session_id = sessions[session_id][2]
 
-    own = _steps(tenant).values_list("session_id")
-    expected: Tally[tuple[int, str]] = Tally()
-    for session_id, *sums in own.annotate(
-        a=Count("id", filter=~Q(phase=Phase.SKIPPED)),
-        b=Sum(_TOKENS, filter=_BOOKED, default=0),
-        c=Sum(_TOKENS, filter=_RUNNING, default=0),
-        d=Sum("cost_nanos", filter=_BOOKED, default=0),
-        e=Sum("cost_nanos", filter=_RUNNING, default=0),
-    ):
+    expected = {session_id: [0] * len(SESSION_TOTALS) for session_id in sessions}
+    for session_id, sums in own.items():
         for each in lineage(session_id):
-            expected.update({(each, name): value for name, value in zip(_SESSION_TOTALS, sums, strict=True)})
+            expected[each] = list(map(add, expected[each], sums))
     partial = {each for session_id, row in sessions.items() if row[3] for each in lineage(session_id)}
     for session_id, key, _, _, *totals in sessions.values():
-        for name, stored in zip(_SESSION_TOTALS, totals, strict=True):
-            wanted = expected[session_id, name]
+        for name, stored, wanted in zip(SESSION_TOTALS, totals, expected[session_id], strict=True):
             if stored < wanted or (stored > wanted and (session_id not in partial or name.startswith("held"))):
                 yield f"session {key} has {name} {stored}, but its steps add up to {wanted}."
 
 
-def _stored_rollups(tenant: Tenant, amounts: tuple[str, ...] = Amounts._fields) -> dict[Slot, Amounts]:
-    return _by_slot(Rollup.objects.filter(tenant=tenant).values_list(*Slot._fields, *amounts))
-
-
-def _by_slot(rows: Iterable[tuple[Any, ...]]) -> dict[Slot, Amounts]:
-    width = len(Slot._fields)
-    return summed((Slot._make(row[:width]), Amounts._make(row[width:])) for row in rows)
-
-
-def _rollups_from_steps(tenant: Tenant) -> dict[Slot, Amounts]:
-    steps = (
-        _steps(tenant)
-        .filter(_BOOKED)
-        .values_list("session__tenant_id", "hour_ms", "day", "session__agent", *Slot._fields[4:])
-        .annotate(
-            calls=Count("id"),
-            **{f"all_{name}": Sum(name) for name in Amounts._fields[1:6]},
-            fruitless_calls=Count("id", filter=_FRUITLESS),
-            fruitless_nanos=Sum("cost_nanos", filter=_FRUITLESS, default=0),
-            all_discount_nanos=Sum("discount_nanos"),
-        )
+def _stored_rollups(tenant: Tenant) -> tuple[dict[Slot, Amounts], dict[Slot, Amounts]]:
+    """Their amounts, and the part of those that is folded into summaries."""
+    slot_ends, amounts_end = len(Slot._fields), -len(summaries.FOLDED)
+    rows = Rollup.objects.filter(tenant=tenant).values_list(*Slot._fields, *Amounts._fields, *summaries.FOLDED)
+    found = [(Slot._make(row[:slot_ends]), row) for row in rows]
+    return (
+        summed((slot, Amounts._make(row[slot_ends:amounts_end])) for slot, row in found),
+        summed((slot, Amounts._make(row[amounts_end:])) for slot, row in found),
     )
-    parts = CorrectionPart.objects.filter(correction__tenant=tenant)
-    return _by_slot(steps) | summed(part.posting(tenant.id) for part in parts)
 
 
 def _rollup_faults(stored: dict[Slot, Amounts], expected: dict[Slot, Amounts], until_ms: int) -> Iterator[str]:
@@ -191,10 +164,10 @@ def _in_words(error: Amounts) -> str:
     return ", ".join(f"{-amount:+} {name}" for name, amount in error._asdict().items() if amount)
 
 
-def _own_cells(tenant: Tenant, everyone: dict[Cell, Amounts]) -> dict[Cell, Amounts]:
+def _own_cells(tenant: Tenant, folded: dict[Slot, Amounts], everyone: dict[Cell, Amounts]) -> dict[Cell, Amounts]:
     """What the tenant's summaries should hold. Its share of the installation's is added to `everyone`."""
     own = {}
-    for cell, amounts in summaries.spread(_stored_rollups(tenant, summaries.FOLDED).items()).items():
+    for cell, amounts in summaries.spread(folded.items()).items():
         if cell.account == tenant.id:
             own[cell] = amounts
         else:
@@ -214,11 +187,12 @@ def _summary_faults(errors: dict[Cell, Amounts]) -> Iterator[str]:
         yield f"the summary of {what} for {cell.period} differs from its rollups by {_in_words(error)}."
 
 
-def _stored_counters(accounts: list[int]) -> Tally[Any]:
-    stored: Tally[Any] = Tally()
-    for counter in Counter.objects.filter(account__in=accounts):
-        stored[counter.period, counter.account, "spent"] = counter.spent_nanos
-        stored[counter.period, counter.account, "held"] = counter.held_nanos
+def _stored_counters() -> defaultdict[int, Tally[Any]]:
+    """By account. Their index begins with the period, so reading one account's would scan them all."""
+    stored: defaultdict[int, Tally[Any]] = defaultdict(Tally)
+    rows = Counter.objects.values_list("period", "account", "spent_nanos", "held_nanos")
+    for period, account, spent, held in rows.iterator():
+        stored[account].update({(period, account, "spent"): spent, (period, account, "held"): held})
     return stored
 
 
@@ -227,27 +201,13 @@ def _may_lack_steps(period: str, until_ms: int) -> bool:
 
 
 def _tenant_counter_faults(
-    tenant: Tenant, rollups: dict[Slot, Amounts], until_ms: int, shared: Tally[Any]
+    tenant: Tenant, stored: Tally[Any], expected: Tally[Any], rollups: dict[Slot, Amounts], until_ms: int
 ) -> Iterator[str]:
-    """Also adds what the tenant's steps put into the shared counters to `shared`."""
-    steps = _steps(tenant).values_list("day", F("started_ms") / _QUARTER_MS * _QUARTER_MS, "pooled")
-    parts = CorrectionPart.objects.filter(correction__tenant=tenant).values_list("day", "utc_day_ms", "pooled")
-    expected: Tally[Any] = Tally()
-    sums: tuple[tuple[Any, ...], ...] = (
-        *steps.annotate(
-            spent=Sum("cost_nanos", filter=_BOOKED, default=0), held=Sum("cost_nanos", filter=_RUNNING, default=0)
-        ),
-        *((*row, 0) for row in parts.annotate(spent=Sum("nanos"))),
-    )
-    for day, at_ms, pooled, spent, held in sums:
-        for period, account in counter_keys(tenant.id, day, at_ms, pooled):
-            tally = expected if account == tenant.id else shared
-            tally.update({(period, account, "spent"): spent, (period, account, "held"): held})
     rolled_up: Tally[Any] = Tally()
     for slot, amounts in rollups.items():
-        rolled_up.update({(period, tenant.id, "spent"): amounts.cost_nanos for period in (slot.day, slot.day[:7])})
-    stored = _stored_counters([tenant.id])
-    for key in sorted(stored.keys() | expected.keys() | rolled_up.keys()):
+        for period in (slot.day, slot.day[:7]):
+            rolled_up[period, tenant.id, "spent"] += amounts.cost_nanos
+    for key in sorted(stored.keys() | {key for key in expected if key[1] == tenant.id} | rolled_up.keys()):
         period, _, column = key
         aged = column == "spent" and _may_lack_steps(period, until_ms)
         source, wanted = ("rollups", rolled_up[key]) if aged else ("steps", expected[key])
@@ -255,8 +215,7 @@ def _tenant_counter_faults(
             yield f"the counter for {period} has {column} {stored[key]}, but its {source} add up to {wanted}."
 
 
-def _shared_counter_faults(expected: Tally[Any], booked_nanos: int, until_ms: int) -> Iterator[str]:
-    stored = _stored_counters([Counter.INSTALLATION, Counter.POOL])
+def _shared_counter_faults(stored: Tally[Any], expected: Tally[Any], booked_nanos: int, until_ms: int) -> Iterator[str]:
     for key in sorted(stored.keys() | expected.keys()):
         period, account, column = key
         if stored[key] != expected[key] and not (column == "spent" and _may_lack_steps(period, until_ms)):

@@ -1,5 +1,7 @@
 import pytest
+from django.db import connection
 from django.db.models import F
+from django.test.utils import CaptureQueriesContext
 
 from agents import verify
 from agents.models import Session, Step
@@ -78,6 +80,14 @@ def test_money_outlives_its_steps_even_through_a_rebuild(books, capsys):
         rows.update(**{column: F(column) + 1})
         assert verify.main([]) == 1
         rows.update(**{column: F(column) - 1})
+
+
+def test_steps_are_read_once_for_each_tenant_and_counters_once_in_all(books):
+    books.pay("1", tenant="globex")
+    with CaptureQueriesContext(connection) as queries:
+        verify.find_faults()
+    reads = [sum(f'FROM "{model._meta.db_table}"' in each["sql"] for each in queries) for model in (Step, Counter)]
+    assert reads == [2, 1]
 
 
 def test_an_empty_database_is_not_said_to_agree(db, capsys):
