@@ -11,7 +11,7 @@ from agents.api.decoding import invalid
 from agents.desk import queue_review
 from agents.models import PolicyVersion, Session
 from agents.rules.policy import resolve
-from agents.rules.traffic.limits import host_name
+from agents.rules.traffic.limits import one_host
 from ledger import audit, clock, installation
 from ledger.errors import Refused
 from ledger.models import Tenant
@@ -46,7 +46,7 @@ def checked(agent: str, document: Document, tenant: Tenant | None = None) -> Doc
         raise invalid(error) from None
     document = with_plain_amounts(document, policy)
     if "hosts" in document:
-        document["hosts"] = {host_name(host): rule for host, rule in document["hosts"].items()}
+        document["hosts"] = {one_host(host): rule for host, rule in document["hosts"].items()}
 
     others = PolicyVersion.objects.filter(Q(tenant=None) if tenant else ~Q(tenant=None), agent=agent, current=True)
     for name, other in others.values_list("tenant__name", "document"):
@@ -102,8 +102,12 @@ def save_policy(
         author=actor,
         comment=comment,
     )
-    before, action = previous.document if previous else {}, "policy.remove" if removed else "policy.save"
-    audit.log(actor, action, agent, tenant_id=version.tenant_id, reason=comment, before=before, after=document)
+    # With what is inherited filled in, so that the log shows what a value was before it was first stated.
+    beneath, action = stated(agent) if tenant else {}, "policy.remove" if removed else "policy.save"
+    before, after = (
+        msgspec.to_builtins(resolve(beneath, each)) for each in (previous.document if previous else {}, document)
+    )
+    audit.log(actor, action, agent, tenant_id=version.tenant_id, reason=comment, before=before, after=after)
     governed = Session.objects.filter(Q(tenant=tenant) if tenant else Q(), active=True, agent=agent)
     queue_review(list(governed.values_list("id", flat=True)), clock.now_ms())
     return version

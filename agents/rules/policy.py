@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from agents.rules.loops import LoopSettings
-from agents.rules.traffic.limits import host_name
-from agents.rules.watch import CODING_WATCH, SUPPORT_WATCH, WatchSettings
+from agents.rules.traffic.limits import one_host
+from agents.rules.watch import CODING_WATCH, SUPPORT_WATCH, WatchSettings, check_amounts
 from brakeline.wire import Id, Role
 from ledger.money import to_nanos
 
@@ -94,17 +94,13 @@ class Policy(Struct, kw_only=True, forbid_unknown_fields=True):
     ] = "I had to stop before finishing this. Please try again later, or ask a person for help."
 
     def __post_init__(self) -> None:
+        check_amounts(self, "max_cost_usd")
         try:
-            to_nanos(self.max_cost_usd)
+            hosts = {one_host(host): rule for host, rule in self.hosts.items()}
         except ValueError as error:
-            raise ValueError(f"{error} - at `$.max_cost_usd`") from None
-        hosts = {host_name(host): rule for host, rule in self.hosts.items()}
+            raise ValueError(f"{error} - at `$.hosts`") from None
         if len(hosts) < len(self.hosts):
             raise ValueError("A host is listed twice, in two spellings - at `$.hosts`")
-        # A rule typed for one path must not silently cover its whole host.
-        bare = (host.rpartition("://")[2].removesuffix("/") for host in self.hosts)
-        if other := next((host for host in bare if "/" in host or "*" in host), None):
-            raise ValueError(f"Expected one host, such as api.example.com, and not {other} - at `$.hosts`")
         self.hosts = hosts
 
     def rule_for(self, kind: str, name: str) -> CallRule | None:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import msgspec
 from django import forms
 
 from agents.policies import Document
 from agents.rules.policy import MAX_RULES, PRESETS, resolve
-from agents.rules.traffic.limits import host_name
+from agents.rules.traffic.limits import one_host
 from agents.trials.job import MAX_SESSIONS, USUAL_SESSIONS
 from brakeline.wire import MAX_ID_LENGTH
 from console.policies.documents import flatten, nest
@@ -114,7 +113,11 @@ class PolicyForm(forms.Form):
                 if field in self.errors:
                     continue
                 name = self.cleaned_data[field]
-                name = self.cleaned_data[field] = _host(name) if table == "hosts" else name
+                try:
+                    name = self.cleaned_data[field] = one_host(name) if name and table == "hosts" else name
+                except ValueError as error:
+                    self.add_error(field, f"{error}.")
+                    continue
                 filled = self._is_filled(row)
                 if filled and not name:
                     self.add_error(field, f"Name the {RULE_TABLES[table].lower()}.")
@@ -174,11 +177,3 @@ class PolicyForm(forms.Form):
 
     def _is_filled(self, row: str) -> bool:
         return any(self.data.get(".".join((row, *path)), "").strip() for path in rule_settings())
-
-
-def _host(typed: str) -> str:
-    """People paste whole addresses."""
-    try:
-        return host_name(urlsplit(typed if "://" in typed else f"//{typed}").netloc.rpartition("@")[2])
-    except ValueError:
-        return host_name(typed)

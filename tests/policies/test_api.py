@@ -65,6 +65,8 @@ def test_an_override_binds_its_tenant_alone_until_it_is_removed(api, gate):
         ({"mode": "off"}, "mode"),
         ({"max_step": 5}, "max_step"),
         ({"hosts": {"https://a.example/search": {}}}, "hosts"),
+        ({"hosts": {"https://a.example?q=1": {}}}, "hosts"),
+        ({"hosts": {"a.example/": {}, "a.example": {}}}, "hosts"),
         ({"hosts": {"a.example": {}, "A.example": {}}}, "hosts"),
     ],
 )
@@ -98,3 +100,14 @@ def test_of_simultaneous_saves_from_one_version_exactly_one_wins(server):
         replies = pool.map(lambda url: server.http.put(url, json={"max_steps": 7}, headers=headers), urls)
         assert sorted(reply.status_code for reply in replies) == [200] + [409] * 7
     assert len(server.manage("GET", "policies", agent, "versions")) == 1
+
+
+def test_the_audit_log_gives_inherited_values_before_and_after(api, client_as):
+    api("PUT", POLICY, {"preset": "support", "max_steps": 50})
+    api("PUT", OVERRIDE, {"max_steps": 20, "max_tokens": 9})
+    api("DELETE", OVERRIDE, status=204)
+    rows = client_as().get("/audit/?q=policy").context["rows"]
+    removed, overridden, first = (changes for _, changes in rows)
+    assert {("max_steps", "500", "50"), ("max_tokens", "2000000", "50000")} < set(first)
+    assert overridden == [("max_steps", "50", "20"), ("max_tokens", "50000", "9")]
+    assert removed == [(name, after, before) for name, before, after in overridden]

@@ -98,6 +98,7 @@ def test_an_override_can_lift_an_optional_limit_but_no_layer(client_as):
         ({"loops__fruitless_calls": "1"}, "greater than or equal to"),
         ({"max_cost_usd": "1.200"}, "1.200"),
         ({"hosts__0__name": "*.example.com", "hosts__0__max_calls": "3"}, "Expected one host"),
+        ({"hosts__0__name": "https://a.example/status", "hosts__0__role": "exempt"}, "Expected one host"),
         ({"preset": "other"}, "valid choice"),
     ],
 )

@@ -70,9 +70,23 @@ class ServiceLimits(ApiLimits, kw_only=True):
 def host_name(given: str) -> str:
     """One spelling for a host, so that another spelling has no quota of its own."""
     if "://" in given:
-        given = re.split(r"[/?#]", given.partition("://")[2])[0].rpartition("@")[2] or given
+        given = _split_address(given)[0] or given
     host, colon, port = given.lower().removesuffix(":443").removesuffix(":80").rpartition(":")
     return (host.rstrip(".") + colon + port.rstrip(".")) or given
+
+
+def one_host(typed: str) -> str:
+    """The host that a rule names. Raises `ValueError` for a pattern or a path, which must not become a whole host."""
+    host, rest = _split_address(typed)
+    if not host or "*" in host or rest not in ("", "/"):
+        raise ValueError(f"Expected one host, such as api.example.com, and not {typed}")
+    return host_name(host)
+
+
+def _split_address(given: str) -> tuple[str, str]:
+    """The host, with any port, and what follows it."""
+    authority, *rest = re.split(r"([/?#])", given.split("://", 1)[-1], maxsplit=1)
+    return authority.rpartition("@")[2], "".join(rest)
 
 
 def host_patterns(host: str) -> Iterator[str]:
