@@ -90,6 +90,7 @@ def _announce(order: StandingOrder, actor: str, action: str, reason: str) -> Non
 
 def _apply(desk: Desk, session: Session, order: Order, actor: str, reason: str) -> None:
     before = _describe(session)
+    at_rest = session.state == "finished" or (session.state == "paused" and not session.active)
     done: dict[str, str] = {}
     if order.limits:
         done["cap"] = _set_limits(desk, session, order.limits)
@@ -115,6 +116,9 @@ def _apply(desk: Desk, session: Session, order: Order, actor: str, reason: str) 
     if not done:
         return
     desk.await_sight(session)
+    if at_rest and session.state == "paused" and not session.open_calls:
+        # Nobody waits on the pause of a finished session until its agent, or a sub-agent, is heard from.
+        session.active = any(each.active and each.state == "paused" for each in desk.family(session)[1:])
     for action, message in done.items():
         desk.note_event(
             session, EventKind.ORDER, Ruling("allow", "operator", action, f"{message} {reason}".strip()), actor

@@ -7,7 +7,7 @@ from typing import Any
 from agents.config import Config
 from agents.models import Session
 from agents.rules import quotas
-from agents.rules.cadence import regular_gap_ms
+from agents.rules.cadence import steady_pace_ms
 from agents.rules.memory import GAPS_KEPT, OUTCOMES_KEPT
 from agents.watch import caps
 from agents.watch.alerts import Finding, about_session, cause_of, raise_alerts, raised
@@ -56,7 +56,7 @@ def _signs(session: Session, config: Config, now_ms: int) -> Iterator[Sign]:
     memory = session.memory
     if memory.failures and (failures := memory.failures.bit_count()) >= watch.failures_at:
         yield Rule.FAILURES, None, failures
-    if len(memory.gaps_ms) >= GAPS_KEPT and (gap_ms := regular_gap_ms(memory.gaps_ms)):
+    if gap_ms := steady_pace_ms(memory.gaps_ms):
         yield Rule.CADENCE, None, gap_ms
     if session.state != "running":
         return

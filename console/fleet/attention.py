@@ -8,6 +8,7 @@ from django.db.models.functions import Exp
 
 from agents.config import current_config
 from agents.models import Event, EventKind, Session, State, Step
+from agents.watch.models import Alert, Rule, Severity, Status
 from console.ui.words import duration
 from ledger.clock import HOUR_MS, MINUTE_MS
 from ledger.money import NANOS_PER_USD, in_words
@@ -40,6 +41,7 @@ CONCERNS = (
     Concern("stopped", "Stopped", "bad", "octagon-x"),
     Concern("near", "Near a limit", "warn", "gauge"),
     Concern("throttled", "Throttled", "warn", "globe"),
+    Concern("regular", "Machine pace", "warn", "activity"),
     Concern("silent", "Silent", "warn", "hourglass"),
 )
 RANKS = {concern.key: rank for rank, concern in enumerate(CONCERNS)}
@@ -82,13 +84,15 @@ def ranked(sessions: QuerySet[Session], now_ms: int) -> QuerySet[Any]:
     # Steps are read only for sessions that mostly call one host, and only their latest.
     turned_away = Step.objects.filter(session=OuterRef("pk"), seq__gt=OuterRef("last_seq") - THROTTLED_AMONG)
     throttled = Exists(turned_away.filter(kind="http", status=429)[THROTTLED_CALLS - 1 :])
+    paced = Alert.objects.filter(session_id=OuterRef("pk"), rule=Rule.CADENCE)
     tests = {
         "looping": running & recent & (Q(stall__gte=LOOPING_CALLS) | cut_short),
         "burning": running & Q(burn_nanos__gte=FAST_BURN_NANOS) & Q(burn__gte=FAST_BURN_NANOS),
-        "paused": Q(state=State.PAUSED, own_state=State.PAUSED),
+        "paused": Q(state=State.PAUSED, own_state=State.PAUSED, active=True),
         "stopped": Q(state=State.STOPPED, own_state=State.STOPPED, ordered_ms__gte=now_ms - STOP_SHOWN_MS),
         "near": running & Q(pressure__gte=NEAR_LIMIT_PERCENT) & (recent | Q(height__gt=0) & busy_child),
         "throttled": running & recent & Q(pressure_rule="max_requests_per_host") & throttled,
+        "regular": running & recent & Exists(paced.filter(status=Status.OPEN, severity__gte=Severity.WARNING)),
         "silent": running & ~recent & Q(open_calls__gt=0, observed=False) & ~busy_child,
     }
     rank = Case(*(When(tests[key], then=Value(rank)) for key, rank in RANKS.items()))
@@ -130,6 +134,8 @@ def explain(session: Any, now_ms: int) -> None:
         case "throttled":
             host, calls = max(session.memory.calls_by_host.items(), key=lambda each: each[1])
             session.why = f"{host}: {calls:,} requests, and it goes on after each 429"
+        case "regular":
+            session.why = f"{session.memory.streak_name}: evenly spaced calls, as from a script that pages or polls"
         case "silent":
             # In whole minutes, so that the sentence and the page stay the same between updates.
             quiet_ms = (now_ms - session.last_seen_ms) // MINUTE_MS * MINUTE_MS

@@ -1,5 +1,6 @@
 """The fleet's list of sessions: its filters, its order and its pages."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -140,8 +141,8 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     page = chosen.get("page", 1)
     start = (page - 1) * PAGE_SIZE
 
-    def rows(among: QuerySet[Session], shown: list[Any]) -> QuerySet[Any]:
-        unseen = among.filter(narrowing).exclude(pk__in=[each.pk for each in shown])
+    def rows(among: QuerySet[Session], urgent: list[Any], working: Sequence[Session] = ()) -> QuerySet[Any]:
+        unseen = among.filter(narrowing).exclude(pk__in=[each.pk for each in (*urgent, *working)])
         more_urgent = urgent and urgent[0].total > len(urgent)
         return (attention.ranked if more_urgent else attention.unranked)(unseen, now_ms).order_by(order, "-id")
 
@@ -165,7 +166,7 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
             sessions = sessions.filter(id__lt=chosen["before"])
         if narrowing or sort.lstrip("-") != "started":
             sessions, older = _within_horizon(sessions, chosen)
-        others, more = _take(rows(sessions, urgent + working), start, PAGE_SIZE)
+        others, more = _take(rows(sessions, urgent, working), start, PAGE_SIZE)
         if page > 1 or "before" in chosen:
             urgent, working = [], []
     prefetch_related_objects(listed := urgent + working + others, "tenant")

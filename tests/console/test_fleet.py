@@ -89,7 +89,7 @@ def test_a_flood_that_pages_on_through_429s_is_flagged_long_before_its_limit(gat
     found = [(each.key, each.concern.label, each.why) for each in fleet(admin)["urgent"]]
     assert found == [("flood", "Throttled", "statistics.example: 10 requests, and it goes on after each 429")]
     pages("flood", [200] * 45)
-    assert not fleet(admin)["urgent"]
+    assert [each.concern.label for each in fleet(admin)["urgent"]] == ["Machine pace"]
 
 
 def test_a_looping_row_says_when_no_breaker_will_stop_it(gate, admin):
@@ -97,6 +97,24 @@ def test_a_looping_row_says_when_no_breaker_will_stop_it(gate, admin):
     assert "in shadow mode" not in admin.get("/").text
     gate.policy(mode="shadow")
     assert "in shadow mode" in admin.get("/").text
+
+
+def test_a_finished_session_that_is_paused_needs_nobody_until_its_agent_returns(gate, admin):
+    gate.call()
+    gate.send(finish=True)
+    gate.order(state="paused")
+    gate.order(note="Be brief.")
+    gate.work()
+    assert (fleet(admin)["urgent"], keys(admin, "state=paused")) == ([], ["s"])
+    assert gate.check().verdict == "wait"
+    assert keys(admin, "state=attention") == ["s"]
+
+
+def test_a_finished_session_paused_with_a_sub_agent_at_work_needs_attention(gate, admin):
+    gate.call(session="child", parent="s")
+    gate.send(finish=True)
+    gate.order(state="paused")
+    assert keys(admin, "state=attention") == ["s"]
 
 
 def test_a_parent_waiting_on_a_busy_sub_agent_is_not_silent(gate, admin):

@@ -1,14 +1,18 @@
 """Each rule about one session: traffic that fires it, and healthy traffic that does not."""
 
+import re
 from random import Random
 
 import pytest
 from django.db import OperationalError, connection
+from django.http import QueryDict
 from django.test.utils import CaptureQueriesContext
 
 from agents.models import Event, Session
+from agents.rules.cadence import steady_pace_ms
 from agents.watch import sessions
 from agents.watch.models import Alert, Severity
+from console.fleet import listing
 from ledger.clock import MINUTE_MS
 from ledger.models import AuditEntry
 from tests.gate.harness import nanos
@@ -145,6 +149,50 @@ def test_a_machines_pace_shows_at_the_fiftieth_interval(gate, jitter, rules):
         gate.now_ms += round(1200 * choose.uniform(1 - jitter, 1 + jitter))
         gate.call("http", "stats.example")
     assert gate.rules() == rules
+
+
+def page_through(gate, pages, *, in_a_tool=False):
+    """One request every 1.2 s or so, each answered 200 with a new page."""
+    choose = Random(pages.start)
+    for page in pages:
+        gate.now_ms += choose.randint(1150, 1250)
+        calls = [("tool", "fetch_page")] * in_a_tool + [("http", "stats.example")]
+        for kind, name in calls:
+            gate.now_ms += choose.randint(2, 20)
+            assert gate.check(kind, name, id=f"{kind} {page}", args={"page": page}).verdict == "allow"
+        rows = [choose.random() for _ in range(3)]
+        gate.send(record=[{"id": f"{kind} {page}", "status": 200, "result": rows} for kind, _ in calls])
+
+
+@pytest.mark.parametrize("in_a_tool", [False, True])
+def test_a_flood_that_never_gets_a_429_is_flagged_in_its_first_minute(gate, client_as, in_a_tool):
+    gate.policy(mode="shadow")
+    page_through(gate, range(51), in_a_tool=in_a_tool)
+    (alert,) = gate.watch()
+    assert (alert.rule, alert.severity) == ("cadence", 2)
+    assert re.match(r"Its last 50 calls came 1\.2\d? s apart", alert.detail)
+    client = client_as()
+    (row,) = listing.load(client.user, QueryDict())["urgent"]
+    assert (row.concern.label, row.unbraked) == ("Machine pace", True)
+    client.post(f"/alerts/{alert.id}/acknowledge/")
+    assert not listing.load(client.user, QueryDict())["urgent"]
+
+
+def test_a_150_page_download_gets_one_warning_that_ends_with_it(gate):
+    for first in range(0, 150, 30):
+        page_through(gate, range(first, first + 30))
+        gate.watch()
+    gate.send(finish=True)
+    found = [(each.rule, each.severity, each.action, each.status) for each in gate.watch()]
+    assert (found, gate.session().state) == ([("cadence", 2, "notify", "resolved")], "finished")
+
+
+@pytest.mark.parametrize("together", [1, 2, 3, 10, 60])
+def test_calls_sent_together_after_a_models_uneven_thinking_have_no_pace(together):
+    choose = Random(together)
+    for _ in range(200):
+        gaps = [choose.randint(0, 9) if call % together else choose.randint(1000, 4000) for call in range(50)]
+        assert steady_pace_ms(gaps) is None
 
 
 def test_context_near_the_models_window(gate):
