@@ -1,10 +1,12 @@
-"""The current session and step, which follow context variables."""
+"""The current session and step, which follow context variables and, where those fall short, the stack."""
 
+import logging
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, Token, copy_context
-from functools import wraps
-from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR, currentframe, isgenerator
+from functools import cache, wraps
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, isgenerator
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
@@ -15,54 +17,148 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-session_var: "ContextVar[Session | None]" = ContextVar("brakeline_session", default=None)
+log = logging.getLogger("brakeline")
+
+_ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
+_ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_context"})
+
+
+class Scope:
+    """A stretch of code in which one session is current, or in which none is."""
+
+    # Whether it may linger in the context of code that is not in it, as a generator's does between items.
+    lingers = False
+
+    def __init__(self, session: "Session | None") -> None:
+        self._session = session
+
+    def session(self) -> "Session | None":
+        return self._session
+
+    def parent(self) -> "Session | None":
+        """Whose sub-agent a session is that is made here."""
+        return self._session
+
+    def step(self) -> "Step | None":
+        """The step of code whose context names none."""
+        return None
+
+    def outranks(self, lingering: "Scope") -> bool:
+        """Whether this one, found on the stack, is nearer than the one that the context holds."""
+        return False
+
+
+scope_var: ContextVar[Scope | None] = ContextVar("brakeline_scope", default=None)
 step_var: "ContextVar[Step | None]" = ContextVar("brakeline_step", default=None)
 
 # A web framework may resume a generator in a new context for each item, which loses a session opened in its body.
-_in_generators: "dict[FrameType, list[Session]]" = {}
+# So that scope, and those of the jobs and tasks that it starts, are also kept by their frames.
+by_frame: dict[FrameType, Scope] = {}
+
+
+class Block(Scope):
+    """A session's `with` block."""
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        frame = sys._getframe(1)
+        while frame.f_back and _only_enters(frame, frame.f_back):
+            frame = frame.f_back
+        self.lingers = bool(frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR))
+        self.is_open = True
+        self._frame = frame if self.lingers else None
+        self._before = scope_var.get()
+        self._token = scope_var.set(self)
+        if self.lingers:
+            self._within = set(_on_stack(across_tasks=True))
+            self._shadowed = by_frame.get(frame)
+            by_frame[frame] = self
+
+    def outranks(self, lingering: Scope) -> bool:
+        return not isinstance(lingering, Block) or self not in lingering._within
+
+    def leave_context(self) -> bool:
+        """False if the block began in another context. Generators that take turns in one end in any order."""
+        held = scope_var.get()
+        if not restore(self._token):
+            return False
+        if self.lingers:
+            scope_var.set(_still_open(self._before if held is self else held, "_before"))
+        return True
+
+    def close(self) -> None:
+        self.is_open = False
+        frame, self._frame = self._frame, None
+        if frame and (left := _still_open(by_frame.pop(frame, None), "_shadowed")):
+            by_frame[frame] = left
+
+
+def _only_enters(frame: FrameType, caller: FrameType) -> bool:
+    """Whether it is part of a context manager, such as an application's own around a session, and not its user."""
+    return frame.f_code.co_name in _ENTERING or caller.f_code.co_name in ("__enter__", "__aenter__")
+
+
+def _still_open(scope: Scope | None, link: str) -> Scope | None:
+    while isinstance(scope, Block) and scope.lingers and not scope.is_open:
+        scope = getattr(scope, link)
+    return scope
+
+
+def current_scope() -> Scope | None:
+    held = scope_var.get()
+    if (held and not held.lingers) or not by_frame:
+        return held
+    # A task keeps the scope that it was given, even if its event loop is run from inside another.
+    found = next(_on_stack(across_tasks=held is None), None)
+    return found if found and (held is None or found.outranks(held)) else held
+
+
+def _on_stack(*, across_tasks: bool) -> Iterator[Scope]:
+    frame: FrameType | None = sys._getframe(1)
+    in_task = False
+    while frame:
+        if not across_tasks:
+            is_async = bool(frame.f_code.co_flags & _ASYNC)
+            if in_task and not is_async:
+                return
+            in_task = is_async
+        if scope := by_frame.get(frame):
+            yield scope
+        frame = frame.f_back
 
 
 def current_session() -> "Session | None":
     """The innermost session that this task or thread is in."""
-    session = session_var.get(False)
-    if session is not False:
-        return cast("Session | None", session)
-    frame = currentframe() if _in_generators else None
-    while frame:
-        if opened := _in_generators.get(frame):
-            return opened[-1]
-        frame = frame.f_back
-    return None
+    scope = current_scope()
+    return scope.session() if scope else None
 
 
-def note_block(session: "Session", frame: FrameType) -> None:
-    """Remembers a session whose block begins in a generator's frame, until `forget_blocks`."""
-    if frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
-        _in_generators.setdefault(frame, []).append(session)
-        session._frames.append(frame)
+def session_for(what: str) -> "Session | None":
+    """The session in which to guard a call."""
+    session = current_session()
+    if session is None:
+        _warn_unguarded(what)
+    return session
 
 
-def forget_blocks(session: "Session") -> None:
-    while session._frames:
-        frame = session._frames.pop()
-        _in_generators[frame].remove(session)
-        if not _in_generators[frame]:
-            del _in_generators[frame]
+@cache
+def _warn_unguarded(what: str) -> None:
+    log.warning("%s ran unguarded, outside any session. Wrap work for a shared thread in brakeline.carry().", what)
 
 
 def current_step() -> "Step | None":
     """The innermost step whose block this task or thread is in."""
-    return step_var.get()
+    return step_var.get() or (scope.step() if (scope := scope_var.get()) else None)
 
 
 def carry(function: Callable[P, T]) -> Callable[P, T]:
-    """Binds a function to the current session, for `threading.Thread` and executors, which start with no context.
+    """Binds a function to the current session and context, whichever thread calls it.
 
     A generator that the function returns keeps one context to its end, whoever resumes it.
     """
     context = copy_context()
     if session := current_session():
-        context.run(session_var.set, session)
+        context.run(scope_var.set, Scope(session))
 
     @wraps(function)
     def carried(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -7,8 +7,9 @@ from time import monotonic
 from typing import Literal, Self
 
 from brakeline._api import Busy, bad_key
-from brakeline._context import current_session
+from brakeline._context import current_scope
 from brakeline._disk import Disk, default_state_dir
+from brakeline._following import note_made
 from brakeline._link import FLUSH_S, Link
 from brakeline._messages import clean_labels, identifier
 from brakeline._threads import off_loop
@@ -36,7 +37,8 @@ class Client:
 
     `timeout_s` bounds one check. `hold_wait_s` bounds waiting on other calls' holds or on a busy console, and
     `max_wait_s` waiting on a pause or on pacing. `send_prompts` sends the arguments and replies of model calls,
-    where otherwise only their digests leave the process.
+    where otherwise only their digests leave the process. `follow_threads=False` leaves `threading`, executors and
+    event loops untouched, so that only `carry` takes a session into a thread.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Client:
         on_outage: OnOutage = "allowance",
         send_prompts: bool = False,
         max_result_chars: int | None = None,
+        follow_threads: bool = True,
         state_dir: str | os.PathLike[str] | None = None,
         transport: Transport | None = None,
     ) -> None:
@@ -65,6 +68,8 @@ class Client:
         self.max_wait_s = max_wait_s
         self.send_prompts = send_prompts
         self.max_result_chars = max_result_chars
+        self.follow_threads = follow_threads
+        self._key_id = hash(api_key)
         transport = transport or HttpTransport(self.url, api_key)
         folder = Path(state_dir).expanduser() if state_dir else default_state_dir()
         self._link = Link(transport, Disk.for_key(folder, api_key), on_outage, timeout_s)
@@ -110,6 +115,7 @@ class Client:
         above = above if isinstance(above, Session) else None
         session = Session(self, head, above, fallback, max_result_chars or self.max_result_chars, finish)
         session.turn = turn
+        note_made(session)
         return session
 
     def flush(self) -> bool:
@@ -127,7 +133,7 @@ class Client:
         self.close()
 
     def _enclosing(self, head: StepRequest) -> Session | None:
-        current = current_session()
+        current = scope.parent() if (scope := current_scope()) else None
         return current if current and current.client.url == self.url and head.tenant in (None, current.tenant) else None
 
     def _briefing(self, agent: str | None, tenant: str | None) -> Briefing:

@@ -1,18 +1,18 @@
 """One run of one agent."""
 
-import sys
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager
-from contextvars import Token
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import sha256
 from inspect import isawaitable, iscoroutinefunction
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, Unpack
 
 from msgspec.structs import replace
 
 from brakeline._admission import Admission
-from brakeline._context import forget_blocks, holding, note_block, restore, session_var, step_var
+from brakeline._context import Block, Scope, current_step, holding, scope_var
+from brakeline._following import note_closed, note_opened
 from brakeline._link import FLUSH_S
 from brakeline._messages import CallOptions, Outcome, clean_labels, make_check, make_record
 from brakeline._outbox import Entry
@@ -56,8 +56,7 @@ class Session:
         self._finish = finish
         self._link = client._link
         self._known = False
-        self._tokens: list[Token[Session | None]] = []
-        self._frames: list[FrameType] = []
+        self._blocks: list[Block] = []
         ancestors = parent._scopes.sessions if parent else (_scope(head.tenant, head.parent),) if head.parent else ()
         self._scopes: Scopes = Scopes(_scope(head.tenant, None), (_scope(head.tenant, head.session), *ancestors))
 
@@ -119,12 +118,12 @@ class Session:
     def answer(self, stopped: Stopped) -> Any:
         """What the user gets after a stop: the fallback's result, or else the policy's closing message."""
         # Calls that the fallback makes would be refused in this session.
-        with holding(session_var, None):
+        with holding(scope_var, Scope(None)):
             return self.fallback(stopped) if self.fallback else stopped.closing_message
 
     async def aanswer(self, stopped: Stopped) -> Any:
         answer = self.answer(stopped)
-        with holding(session_var, None):
+        with holding(scope_var, Scope(None)):
             return await answer if isawaitable(answer) else answer
 
     def run(self, agent: Callable[P, Any], *args: P.args, **kwargs: P.kwargs) -> Any:
@@ -144,9 +143,15 @@ class Session:
         except Exception as error:
             return await self.aanswer(_stop_or_raise(error))
 
-    def active(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def active(self) -> Iterator[None]:
         """Makes this the current session for a block, without finishing it afterwards."""
-        return holding(session_var, self)
+        note_opened(block := Block(self), self)
+        try:
+            yield
+        finally:
+            block.leave_context()
+            note_closed(block)
 
     def flush(self) -> bool:
         """Sends waiting records now. False if the console did not take them, and they are kept on disk."""
@@ -166,36 +171,33 @@ class Session:
         await off_loop(self.close)
 
     def __enter__(self) -> Self:
-        return self._enter(sys._getframe(1))
+        self._blocks.append(block := Block(self))
+        note_opened(block, self)
+        return self
 
     def __exit__(self, *exception: object) -> None:
         if self._leave():
             self.close()
 
     async def __aenter__(self) -> Self:
-        return self._enter(sys._getframe(1))
+        return self.__enter__()
 
     async def __aexit__(self, *exception: object) -> None:
         if self._leave():
             await self.aclose()
 
-    def _enter(self, caller: FrameType) -> Self:
-        self._tokens.append(session_var.set(self))
-        note_block(self, caller)
-        return self
-
     def _leave(self) -> bool:
         """Whether that was the last open block. Blocks in several threads may end in any order."""
-        for token in reversed(self._tokens.copy()):
-            if restore(token):
-                self._tokens.remove(token)
-                break
-        else:
-            self._tokens.pop()
-        if self._tokens:
-            return False
-        forget_blocks(self)
-        return True
+        blocks = self._blocks.copy()
+        block = next((each for each in reversed(blocks) if each.leave_context()), blocks[-1])
+        self._blocks.remove(block)
+        note_closed(block)
+        return not self._blocks
+
+    def _beside(self, tenant: str | None) -> "Session":
+        """A new session of the same agent, for calls that may or may not be this one's."""
+        head = StepRequest(session=f"thread-{os.urandom(8).hex()}", tenant=tenant, agent=self.agent)
+        return Session(self.client, head, None, None, self.max_result_chars, finish=True)
 
     def _open(self, kind: Kind, name: str, options: CallOptions) -> Step | Admission:
         check, source = make_check(kind, name, options, self.client.send_prompts), options.get("source")
@@ -203,7 +205,7 @@ class Session:
         return self._adopt(check, source) or Admission(self, check, source)
 
     def _adopt(self, check: Check, source: str | None) -> Step | None:
-        outer = step_var.get()
+        outer = current_step()
         return outer._hand_over(check, source) if outer and outer.session is self else None
 
     def _put(self, record: Record) -> None:

@@ -1,12 +1,11 @@
 """The `@brakeline.tool` decorator."""
 
 import inspect
-import logging
 from collections.abc import Callable, Collection
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast, overload
 
-from brakeline._context import current_session
+from brakeline._context import session_for
 from brakeline._messages import check_role
 from brakeline.errors import Skipped
 from brakeline.session import PendingStep
@@ -14,7 +13,6 @@ from brakeline.step import Step
 from brakeline.wire import Role
 
 F = TypeVar("F", bound=Callable[..., Any])
-log = logging.getLogger("brakeline")
 
 # What frameworks pass beside the model's arguments. It changes at every call, and would hide a repeat.
 _CONTEXT_TYPES = frozenset({"RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"})
@@ -68,9 +66,7 @@ def _guard(function: F, *, name: str | None, role: Role | None, ignore: Collecti
     ignored = {"self", "cls", *hidden}
 
     def pending(args: tuple[Any, ...], kwargs: dict[str, Any]) -> PendingStep | None:
-        session = current_session()
-        if session is None:
-            _warn_unguarded(tool_name)
+        if (session := session_for(f"The tool {tool_name}")) is None:
             return None
         try:
             given = signature.bind(*args, **kwargs).arguments
@@ -106,8 +102,3 @@ def _guard(function: F, *, name: str | None, role: Role | None, ignore: Collecti
     wrapper = wraps(function)(guarded_async if is_async else guarded)
     wrapper.__dict__["brakeline_role"] = role
     return cast("F", wrapper)
-
-
-@cache
-def _warn_unguarded(name: str) -> None:
-    log.warning("The tool %s ran unguarded, outside any session. In a thread, start it with brakeline.carry().", name)

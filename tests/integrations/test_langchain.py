@@ -1,5 +1,6 @@
 """What is particular to LangChain and LangGraph."""
 
+import asyncio
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,8 @@ from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
+from starlette.responses import StreamingResponse
+from starlette.testclient import TestClient
 
 import brakeline
 from brakeline.integrations.langchain import BrakelineMiddleware
@@ -102,3 +105,36 @@ def test_an_agent_with_a_response_format_raises_the_stop(run, provider):
 def test_a_finished_graph_is_refused_with_what_to_guard(provider):
     with pytest.raises(TypeError, match=r"guard\(create_agent\)"):
         brakeline.guard(create_agent(chat_model(provider.url)))
+
+
+def refund(order: int) -> str:
+    """Refunds an order."""
+    return "Refunded"
+
+
+def test_an_agent_streamed_by_a_web_framework_is_guarded_throughout(run, provider):
+    provider.script(Turn(calls=[("refund", {"order": 7}), ("refund", {"order": 8})]), Turn())
+
+    def events():
+        with run.session():
+            yield "Thinking"
+            yield from guarded_agent(chat_model(provider.url), [refund]).stream(QUESTION, stream_mode="messages")
+
+    with TestClient(StreamingResponse(map(str, events()))).stream("GET", "/") as response:
+        assert b"Refunded" in response.read()
+    assert run.kinds() == ["llm", "tool", "tool", "llm"]
+
+
+async def test_an_agent_whose_events_are_each_awaited_in_a_new_task_is_guarded_throughout(run, provider):
+    provider.script(REFUNDING, Turn())
+
+    async def events():
+        async with run.session():
+            yield "Thinking"
+            async for event in guarded_agent(chat_model(provider.url), [refund]).astream(QUESTION):
+                yield event
+
+    stream = events()
+    while await asyncio.ensure_future(anext(stream, None)):
+        pass
+    assert run.kinds() == ["llm", "tool", "llm"]

@@ -1,15 +1,13 @@
 """One request and its retries, whichever library sends it. Each attempt is a step of its own."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
 from time import sleep
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 from uuid import uuid4
 
-from brakeline._context import current_session, current_step
+from brakeline._context import current_step, session_for
 from brakeline._messages import CallOptions
 from brakeline.http._retries import IDEMPOTENT_METHODS, Retries, retry_after_s
 from brakeline.http._words import advice
@@ -17,8 +15,6 @@ from brakeline.step import Step
 
 if TYPE_CHECKING:
     from brakeline.session import Session
-
-log = logging.getLogger("brakeline")
 
 SESSION_HEADER = "X-Brakeline-Session"
 _DEFAULT_PORTS = (None, 80, 443)
@@ -36,9 +32,8 @@ class Guard:
         outer = current_step()
         if outer and outer.kind == "llm":
             return None
-        session = self.session or current_session()
+        session = self.session or session_for("A request")
         if session is None:
-            _warn_unguarded()
             return None
         if self.session_header:
             request.headers[self.session_header] = quote(session.id, safe=":/@")
@@ -106,8 +101,3 @@ class Exchange:
         if hint and outer and len(outer.hint or "") < _MAX_HINT_CHARS and hint not in (outer.hint or ""):
             outer.hint = f"{outer.hint or ''} {hint}".lstrip()
         return response
-
-
-@cache
-def _warn_unguarded() -> None:
-    log.warning("A request went unguarded, outside any session. In a thread, start it with brakeline.carry().")

@@ -11,9 +11,9 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool
 
-from brakeline._context import holding
+from brakeline._context import holding, session_for
 from brakeline.integrations._dialects import with_text
-from brakeline.integrations._model_call import ModelCall, Prompt, session_for
+from brakeline.integrations._model_call import ModelCall, Prompt
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.wire import Usage
 

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from hashlib import sha256
 from typing import Any, Self, Unpack
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from brakeline._context import current_session, current_step
+from brakeline._context import current_step
 from brakeline._messages import CallOptions, Outcome, failure
 from brakeline.errors import Stopped
 from brakeline.integrations._tokens import as_json, tokens_in_json, tokens_in_pieces
@@ -168,18 +167,6 @@ def keep_for_next_call(session: Session, *hints: str | None) -> None:
     """For hints that could not reach the model with their own call."""
     if any(hints):
         _unread_hints[session] = [*_unread_hints.get(session, ()), *filter(None, hints)][-_MAX_UNREAD_HINTS:]
-
-
-def session_for(what: str) -> Session | None:
-    session = current_session()
-    if session is None:
-        _warn_unguarded(what)
-    return session
-
-
-@cache
-def _warn_unguarded(what: str) -> None:
-    log.warning("%s ran unguarded, outside any session. In a thread, start it with brakeline.carry().", what)
 
 
 def closing_text(answer: Any, stopped: Stopped) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from brakeline._context import session_for
 from brakeline.errors import Refused, Skipped, find_stop
-from brakeline.integrations._model_call import keep_for_next_call, session_for
+from brakeline.integrations._model_call import keep_for_next_call
 from brakeline.session import Session
 from brakeline.step import Step
 

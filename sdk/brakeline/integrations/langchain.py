@@ -9,8 +9,9 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from brakeline._context import session_for
 from brakeline.integrations._langchain_models import describe, guarded, hear, with_hint
-from brakeline.integrations._model_call import ModelCall, Prompt, session_for
+from brakeline.integrations._model_call import ModelCall, Prompt
 from brakeline.integrations.langgraph import aclosing_message, awrap_tool_call, closing_message, wrap_tool_call
 
 

@@ -17,8 +17,9 @@ from openai.types.responses import (
     ResponseTextDeltaEvent,
 )
 
+from brakeline._context import session_for
 from brakeline.errors import Refused, find_stop
-from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, session_for
+from brakeline.integrations._model_call import ModelCall, Prompt, closing_text
 from brakeline.integrations._tool_call import ToolCall, shown
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.session import Session

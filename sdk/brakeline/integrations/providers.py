@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing, closing
 from typing import Any
 
+from brakeline._context import session_for
 from brakeline.errors import ConfigurationError
 from brakeline.integrations._exchange import Exchange
-from brakeline.integrations._model_call import ModelCall, session_for
+from brakeline.integrations._model_call import ModelCall
 from brakeline.integrations._send import intercept
 from brakeline.integrations._streams import tapped
 

@@ -22,8 +22,9 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from brakeline._context import session_for
 from brakeline.errors import Refused, Stopped, find_stop
-from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, session_for, summary
+from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, summary
 from brakeline.integrations._tool_call import ToolCall, shown
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.session import Session
