@@ -118,6 +118,16 @@ def test_filtering_selecting_and_acting_in_bulk_by_keyboard(embedded_server, age
     expect(page.locator("main")).to_contain_text("No sessions match")
 
 
+def test_the_fleets_columns_fill_a_laptops_screen(embedded_server, agent, open_page, tmp_path):
+    embedded_server.step(
+        agent.tenant, "chat", record=[{"id": "a", "kind": "llm", "name": "gpt-4o", "cost_usd": "0.01"}]
+    )
+    page = open_page(embedded_server, "/", tenants=[agent.tenant], viewport={"width": 1280, "height": 720})
+    page.screenshot(path=tmp_path / "fleet.png")
+    spare = "(row => row.closest('table').getBoundingClientRect().right - row.getBoundingClientRect().right)"
+    assert page.evaluate(f"{spare}(document.querySelector('.sessions td.acts'))") < 2
+
+
 def test_a_dialog_acts_when_it_is_sent_the_moment_it_opens(embedded_server, agent, open_page):
     agent.call("hasty")
     page = connected(open_page(embedded_server, agent.fleet))
