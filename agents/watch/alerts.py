@@ -107,7 +107,9 @@ def let_pass(alert_ids: list[int], now_ms: int, *, may_return: bool = True) -> N
         return
     alerts = Alert.objects.filter(id__in=alert_ids)
     with transaction.atomic():
-        alerts.exclude(status=Status.RESOLVED).update(status=Status.RESOLVED, handled_by="", handled_ms=now_ms)
+        alerts.exclude(status=Status.RESOLVED).update(
+            status=Status.RESOLVED, handled_by="", handled_ms=now_ms, newly_resolved=True
+        )
         if may_return:
             alerts.update(cause=None)
 

@@ -14,7 +14,7 @@ def mark(alerts: QuerySet[Alert], status: Status, *, actor: str) -> int:
     """Acknowledge or resolve. Returns how many that changed."""
     changing = list(alerts.exclude(status__in=(status, Status.RESOLVED)).order_by("-id")[:MAX_AT_ONCE])
     marked = Alert.objects.filter(id__in=[alert.id for alert in changing])
-    marked.update(status=status, handled_by=actor, handled_ms=clock.now_ms())
+    marked.update(status=status, handled_by=actor, handled_ms=clock.now_ms(), newly_resolved=status == Status.RESOLVED)
     action = "alert.resolve" if status == Status.RESOLVED else "alert.acknowledge"
     for alert in changing:
         audit.log(actor, action, alert.title, tenant_id=alert.tenant_id, session_id=alert.session_id)

@@ -79,12 +79,13 @@ class Alert(models.Model):
     # Empty when the cause passed by itself.
     handled_by = models.TextField(default="")
     handled_ms = models.BigIntegerField(null=True)
-    resolution_routed = models.BooleanField(default=False)
+    # Resolved, and its destinations are yet to be owed that news.
+    newly_resolved = models.BooleanField(default=False)
 
     class Meta:
         indexes = [
             models.Index(fields=["id"], condition=Q(routed=False), name="alert_unrouted"),
-            models.Index(fields=["status"], condition=Q(resolution_routed=False), name="alert_resolution_unrouted"),
+            models.Index(fields=["id"], condition=Q(newly_resolved=True), name="alert_newly_resolved"),
             models.Index(fields=["rule"], condition=Q(cause__isnull=False), name="alert_standing"),
             models.Index(fields=["status", "severity", "id"], name="alert_by_status"),
         ]

@@ -11,11 +11,13 @@ GAP_MS = 30_000
 CLOSINGS_AT_ONCE = 25
 _MAX_UNSENT = 3
 _AT_ONCE = 2000
+# Notices whose resolution is still to come.
+NOT_OVER = ~Q(alert__status=Status.RESOLVED) | Q(alert__newly_resolved=True)
 
 
 def route(now_ms: int) -> None:
     """Only one caller at a time."""
-    resolved = Alert.objects.filter(status=Status.RESOLVED, resolution_routed=False, routed=True)
+    resolved = Alert.objects.filter(newly_resolved=True, routed=True)
     if alert_ids := list(resolved.values_list("id", flat=True)[:_AT_ONCE]):
         _owe(alert_ids)
     # A resolution that overtook its alert would leave the incident open.
@@ -30,7 +32,7 @@ def route(now_ms: int) -> None:
 def _owe(alert_ids: list[int]) -> None:
     willing = Destination.objects.filter(wants_resolutions=True).exclude(ending=Ending.NONE)
     Notice.objects.filter(alert_id__in=alert_ids, destination__in=willing).update(owed_resolution=True)
-    Alert.objects.filter(id__in=alert_ids).update(resolution_routed=True)
+    Alert.objects.filter(id__in=alert_ids).update(newly_resolved=False)
 
 
 def _must_wait(destination: Destination, now_ms: int) -> bool:
@@ -50,7 +52,7 @@ def _announce(destination: Destination, due: QuerySet[Notice], now_ms: int) -> N
 @transaction.atomic
 def _close_incidents(destination: Destination, due: QuerySet[Notice], now_ms: int) -> None:
     """Each message opened one incident, so a digest's is closed by the last of its alerts."""
-    unresolved = Notice.objects.filter(delivery=OuterRef("id"), alert__resolution_routed=False)
+    unresolved = Notice.objects.filter(NOT_OVER, delivery=OuterRef("id"))
     openings = Delivery.objects.filter(id__in=due.values("delivery_id"))
     due.filter(delivery__in=openings.filter(Exists(unresolved))).update(owed_resolution=False)
     for opening_id in list(

@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from agents.models import Session, State
 from agents.watch.alerts import let_pass
 from agents.watch.models import Alert, Delivery, Mute, Notice, Rule, Status
+from agents.watch.resolutions import NOT_OVER
 from ledger.clock import HOUR_MS
 
 KEEP_ALERTS_MS = 90 * 24 * HOUR_MS
@@ -36,7 +37,7 @@ def resolve_outgrown(now_ms: int) -> None:
 
 def forget_old(now_ms: int) -> None:
     unresolved = Notice.objects.filter(delivery=OuterRef("id")).filter(
-        Q(alert__resolution_routed=False) | Q(owed_resolution=True, delivery__state=Delivery.State.SENT)
+        NOT_OVER | Q(owed_resolution=True, delivery__state=Delivery.State.SENT)
     )
     outdated: tuple[QuerySet[Any], ...] = (
         Alert.objects.filter(seen_ms__lt=now_ms - KEEP_ALERTS_MS),

@@ -99,7 +99,7 @@ class Migration(migrations.Migration):
                 ),
                 ("handled_by", models.TextField(default="")),
                 ("handled_ms", models.BigIntegerField(null=True)),
-                ("resolution_routed", models.BooleanField(default=False)),
+                ("newly_resolved", models.BooleanField(default=False)),
                 (
                     "tenant",
                     models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, to="ledger.tenant"),
@@ -242,7 +242,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="alert",
             index=models.Index(
-                condition=models.Q(("resolution_routed", False)), fields=["status"], name="alert_resolution_unrouted"
+                condition=models.Q(("newly_resolved", True)), fields=["id"], name="alert_newly_resolved"
             ),
         ),
         migrations.AddIndex(
