@@ -1,14 +1,26 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
+
+from ledger import clock
+from ledger.bulk import LightTable
 from ledger.models import AuditEntry
+
+_table = LightTable(AuditEntry)
 
 
 class Change(NamedTuple):
+    """`before` and `after` are `encoded`, which can be done before any lock is taken."""
+
     target: str
-    before: Mapping[str, object]
-    after: Mapping[str, object]
+    before: str
+    after: str
     tenant_id: int | None = None
+
+
+def encoded(values: Mapping[str, object]) -> str:
+    return msgspec.json.encode(values).decode()
 
 
 def log(
@@ -37,6 +49,5 @@ def log(
 
 def log_many(actor: str, action: str, changes: Iterable[Change], reason: str = "") -> None:
     """Like `log`, for one action on many targets."""
-    AuditEntry.objects.bulk_create(
-        AuditEntry(actor=actor, action=action, reason=reason, **change._asdict()) for change in changes
-    )
+    shared = {"at_ms": clock.now_ms(), "actor": actor, "action": action, "reason": reason}
+    _table.insert([_table.new(**shared, **change._asdict()) for change in changes])

@@ -17,6 +17,11 @@ def current() -> Installation:
     return rows[0] if rows else Installation(id=1)
 
 
+def locked() -> Installation:
+    """The row, which nobody else can touch until the transaction ends."""
+    return Installation.objects.select_for_update().get_or_create(id=1)[0]
+
+
 def touch() -> None:
     """Call in any transaction that changes a key, policy, price or standing order."""
     # Random, not counted, so that a restored backup can never repeat a revision that a process has seen.

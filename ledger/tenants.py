@@ -3,18 +3,20 @@
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
+from operator import attrgetter
 from zoneinfo import available_timezones
 
 from django.db import transaction
 
 from brakeline.wire import MAX_ID_LENGTH
 from ledger import audit, clock
-from ledger.bulk import Table
+from ledger.bulk import LightTable
 from ledger.errors import Refused
 from ledger.models import Tenant
 from ledger.money import to_usd
 
-_table = Table(Tenant)
+_table = LightTable(Tenant)
+_CAPS = ("daily_cap_nanos", "monthly_cap_nanos", "timezone")
 
 
 def valid_name(name: str) -> str:
@@ -64,25 +66,35 @@ def set_caps(
 ) -> Tenant:
     """Set a tenant up, which also takes it out of the shared pool."""
     wanted = Tenant(name=name, daily_cap_nanos=daily_cap_nanos, monthly_cap_nanos=monthly_cap_nanos, timezone=timezone)
-    return set_many_caps([wanted], actor, reason)[0]
+    set_many_caps([wanted], actor, reason)
+    return Tenant.objects.get(name=name)
 
 
-@transaction.atomic
-def set_many_caps(wanted: Iterable[Tenant], actor: str, reason: str) -> list[Tenant]:
-    """Give stored tenants the caps and zones of these unsaved ones, in a few statements, since the gate waits."""
-    by_name = {valid_name(each.name): each for each in wanted}
-    now_ms = clock.now_ms()
-    _table.insert([_table.new(name=name, created_ms=now_ms) for name in sorted(by_name)], unless=("name",))
-    stored = list(Tenant.objects.select_for_update(no_key=True).filter(name__in=by_name).order_by("id"))
-    entries = []
-    for tenant in stored:
-        before, given = describe(tenant), by_name[tenant.name]
-        tenant.daily_cap_nanos, tenant.monthly_cap_nanos = given.daily_cap_nanos, given.monthly_cap_nanos
-        tenant.timezone, tenant.set_up = find_timezone(given.timezone), True
-        entries.append(audit.Change(tenant.name, before, describe(tenant), tenant.id))
-    _table.update(stored, ("daily_cap_nanos", "monthly_cap_nanos", "timezone", "set_up"))
-    audit.log_many(actor, "tenant.caps", entries, reason)
-    return stored
+def set_many_caps(wanted: Iterable[Tenant], actor: str, reason: str) -> None:
+    """Give stored tenants the caps and zones of these unsaved ones, all or none."""
+    now_ms, caps_of = clock.now_ms(), attrgetter(*_CAPS)
+    new, changed = {}, {}
+    for each in wanted:
+        new[each.name] = _table.new(name=valid_name(each.name), created_ms=now_ms)
+        caps = dict(zip(_CAPS, caps_of(each), strict=True)) | {"timezone": find_timezone(each.timezone)}
+        changed[each.name] = _table.new(set_up=True, **caps)
+    stored = Tenant.objects.filter(name__in=list(new)).order_by("id").values_list("id", "name", *_CAPS)
+
+    @cache
+    def described(*caps: object) -> str:
+        return audit.encoded(describe(_table.new(**dict(zip(_CAPS, caps, strict=True)))))
+
+    # The gate waits for the transaction, so the audit log's texts are made first.
+    for known in (caps_of(_table.new()), *map(caps_of, changed.values()), *(row[2:] for row in stored.all())):
+        described(*known)
+    with transaction.atomic():
+        _table.insert([new[name] for name in sorted(new)], unless=("name",))
+        entries = []
+        for tenant_id, name, *before in stored.select_for_update(no_key=True):
+            changed[name].id = tenant_id
+            entries.append(audit.Change(name, described(*before), described(*caps_of(changed[name])), tenant_id))
+        _table.update(changed.values(), (*_CAPS, "set_up"))
+        audit.log_many(actor, "tenant.caps", entries, reason)
 
 
 @transaction.atomic

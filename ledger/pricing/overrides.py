@@ -6,9 +6,12 @@ import msgspec
 from django.db import transaction
 
 from ledger import audit, installation
+from ledger.bulk import Table
 from ledger.errors import Refused
 from ledger.pricing.models import ALWAYS, PriceOverride
 from ledger.pricing.terms import Terms
+
+_table = Table(PriceOverride)
 
 
 def identity(terms: Terms) -> dict[str, Any]:
@@ -37,24 +40,36 @@ def key_of(override: PriceOverride) -> tuple[Any, ...]:
 
 def set_price(terms: Terms, actor: str) -> PriceOverride:
     terms.validate()
-    return set_prices([as_row(terms)], actor)[0]
+    with transaction.atomic():
+        set_prices([as_row(terms)], actor)
+        return PriceOverride.objects.get(**identity(terms))
 
 
-@transaction.atomic
-def set_prices(overrides: list[PriceOverride], actor: str) -> list[PriceOverride]:
-    """Saves valid rows with different identities, in a few statements, since on SQLite the gate waits."""
-    # Touching first makes writers of prices take turns.
-    installation.touch()
-    stored = {key_of(old): old for old in PriceOverride.objects.filter(name__in={new.name for new in overrides})}
-    entries = []
-    for new in overrides:
-        old = stored.get(key_of(new))
-        if not old or old.terms != new.terms:
-            entries.append(audit.Change(new.name, describe(old) if old else {}, describe(new)))
-    audit.log_many(actor, "price.set", entries)
-    return PriceOverride.objects.bulk_create(
-        overrides, update_conflicts=True, unique_fields=_IDENTITY, update_fields=["ends_on", "rates", "note"]
-    )
+def set_prices(overrides: list[PriceOverride], actor: str) -> None:
+    """Saves valid rows with different identities, all or none."""
+    while True:
+        # The gate waits for the transaction, so all is worked out first, and again if prices may have changed since.
+        revision = installation.current().revision
+        stored = {key_of(old): old for old in PriceOverride.objects.filter(name__in={new.name for new in overrides})}
+        added, changed, entries = [], [], []
+        for new in overrides:
+            old = stored.get(key_of(new))
+            if not old or old.terms != new.terms:
+                (changed if old else added).append(_as_stored(new, old.id if old else None))
+                before = describe(old) if old else {}
+                entries.append(audit.Change(new.name, audit.encoded(before), audit.encoded(describe(new))))
+        with transaction.atomic():
+            if installation.locked().revision == revision:
+                installation.touch()
+                _table.insert(added)
+                _table.update(changed, ("ends_on", "rates", "note"))
+                audit.log_many(actor, "price.set", entries)
+                return
+
+
+def _as_stored(override: PriceOverride, override_id: int | None) -> PriceOverride:
+    values = msgspec.to_builtins({name: getattr(override, name) for name in _table.written})
+    return _table.new(id=override_id, **values | {"rates": msgspec.json.encode(override.rates).decode()})
 
 
 @transaction.atomic

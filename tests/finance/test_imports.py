@@ -5,9 +5,12 @@ from datetime import date
 import openpyxl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 
+from ledger import audit
 from ledger.errors import Refused
 from ledger.models import AuditEntry, Tenant
+from ledger.pricing.models import PriceOverride
 from ledger.sheets.imports import IMPORTERS
 from ledger.sheets.notation import Notation
 from ledger.sheets.reading import MAX_FILE_BYTES, MAX_ROWS
@@ -128,6 +131,29 @@ def test_many_rows_are_added_and_changed_in_a_few_queries(what, header, django_a
             IMPORTERS[what].apply(plan(content, what), "tests")
         assert {change.action for change in plan(content, what).changes} == {"unchanged"}
     assert AuditEntry.objects.count() == 200
+
+
+@pytest.mark.parametrize(("what", "header"), [("tenants", "tenant,daily"), ("prices", "name,per call")])
+def test_rows_are_described_before_the_write_lock_is_taken(what, header, monkeypatch):
+    found, depths, encoded = plan(f"{header}\na,1\nb,2", what), set(), audit.encoded
+    monkeypatch.setattr(audit, "encoded", lambda values: depths.add(len(connection.atomic_blocks)) or encoded(values))
+    IMPORTERS[what].apply(found, "tests")
+    assert depths == {len(connection.atomic_blocks)}
+
+
+def test_a_price_set_while_an_import_is_prepared_is_replaced_and_audited(monkeypatch):
+    found, encoded = plan("name,per call\nsearch,2", "prices"), audit.encoded
+
+    def interrupted(values):
+        monkeypatch.undo()
+        IMPORTERS["prices"].apply(plan("name,per call\nsearch,1", "prices"), "other")
+        return encoded(values)
+
+    monkeypatch.setattr(audit, "encoded", interrupted)
+    IMPORTERS["prices"].apply(found, "tests")
+    entry = AuditEntry.objects.get(actor="tests")
+    assert (entry.before["per_call_usd"], entry.after["per_call_usd"]) == ("1", "2")
+    assert PriceOverride.objects.get().rates == {"per_call_usd": "2"}
 
 
 def test_every_bad_row_is_named_and_nothing_is_imported():
