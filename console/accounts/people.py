@@ -47,6 +47,14 @@ def set_active(actor: str, user: User, active: bool) -> None:
     audit.log(actor, "user.enable" if active else "user.disable", user.username)
 
 
+@transaction.atomic
+def untie(actor: str, user: User) -> None:
+    """Signs them out. The next single sign-on under their name ties the account anew."""
+    audit.log(actor, "user.untie", user.username, before={"identity": user.sso_identity})
+    user.sso_identity, user.session_epoch = "", user.session_epoch + 1
+    user.save(update_fields=["sso_identity", "session_epoch"])
+
+
 def _keep_an_admin(leaving: User) -> None:
     admins = User.objects.select_for_update().filter(role=Role.ADMIN, bound=False, is_active=True).order_by("pk")
     if list(admins) == [leaving]:

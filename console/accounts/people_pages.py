@@ -104,3 +104,12 @@ def set_active(request: HttpRequest, pk: int, active: bool) -> HttpResponse:
 @require_POST
 def new_link(request: HttpRequest, pk: int) -> HttpResponse:
     return _show_link(request, get_object_or_404(User, pk=pk, is_active=True))
+
+
+@admins_only
+@require_POST
+def untie(request: HttpRequest, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    people.untie(request.user.get_username(), user)
+    messages.success(request, f"The next single sign-on as {user.username} takes this account.")
+    return redirect("accounts:person", pk)

@@ -42,7 +42,8 @@ class SignInView(auth_views.LoginView):
     template_name = "accounts/sign_in.html"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(single_sign_on=bool(settings.SINGLE_SIGN_ON), **kwargs)
+        refusal = self.request.session.pop("sso_refusal", "")
+        return super().get_context_data(single_sign_on=bool(settings.SINGLE_SIGN_ON), refusal=refusal, **kwargs)
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)

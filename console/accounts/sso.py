@@ -7,7 +7,7 @@ from typing import Any
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.django_client import OAuth
 from django.conf import settings
-from django.contrib import auth, messages
+from django.contrib import auth
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -47,8 +47,9 @@ def _provider() -> Any:
 
 
 def _back_to_sign_in(request: HttpRequest, reason: str) -> HttpResponse:
-    messages.error(request, reason)
-    return redirect(settings.LOGIN_URL)
+    request.session["sso_refusal"] = reason
+    page = request.session.get("after_sso", settings.LOGIN_REDIRECT_URL)
+    return redirect(reverse("accounts:sign-in", query={"next": page}))
 
 
 def _provider_failed(request: HttpRequest, error: Exception) -> HttpResponse:
@@ -79,10 +80,12 @@ def callback(request: HttpRequest) -> HttpResponse:
         if "id_token" not in token:
             raise Refused("The provider sent no ID token, so it is not set up for OpenID Connect.")
         claims = token["userinfo"]
-        if settings.SINGLE_SIGN_ON["name_claim"] not in claims and "userinfo_endpoint" in provider.server_metadata:
-            # Some providers keep everything but the subject out of the ID token.
+        if _is_thin(claims) and "userinfo_endpoint" in provider.server_metadata:
             more = provider.userinfo(token=token)
-            claims = {**more, **claims} if more.get("sub") == claims["sub"] else claims
+            # Else it would vouch for another person or address than the ID token's.
+            names = claims.keys() & {"sub", settings.SINGLE_SIGN_ON["name_claim"]}
+            if all(more.get(name) == claims[name] for name in names):
+                claims = {**more, **claims}
         user = _user_for(claims)
     except _PROVIDER_ERRORS as error:
         return _provider_failed(request, error)
@@ -91,6 +94,17 @@ def callback(request: HttpRequest) -> HttpResponse:
     page = request.session.pop("after_sso", settings.LOGIN_REDIRECT_URL)
     auth.login(request, user)
     return HttpResponseRedirect(page)
+
+
+def _verified(claims: Mapping[str, Any]) -> object:
+    """What the provider says of the address, or None. Microsoft Entra ID has a claim of its own for it."""
+    return claims.get("email_verified", claims.get("xms_edov"))
+
+
+def _is_thin(claims: Mapping[str, Any]) -> bool:
+    """Some providers keep the name, or whether it is verified, out of the ID token."""
+    claim = settings.SINGLE_SIGN_ON["name_claim"]
+    return claim not in claims or (claim == "email" and _verified(claims) is None)
 
 
 @transaction.atomic
@@ -108,13 +122,18 @@ def _claim_invitation(claims: Mapping[str, Any], identity: str) -> User:
     name = str(claims.get(claim, ""))
     if not name:
         raise Refused(f"The provider sent no {claim}. BRAKELINE_OIDC_NAME_CLAIM can name another claim.")
-    if claim == "email" and claims.get("email_verified") not in (True, "true"):
+    if claim == "email" and _verified(claims) is None:
+        raise Refused(
+            f"The provider does not say whether {name} is verified. An admin must have it send the claim "
+            "email_verified, or in Microsoft Entra ID xms_edov."
+        )
+    if claim == "email" and _verified(claims) not in (True, "true"):
         raise Refused(f"The provider has not verified the address {name}.")
     user = User.objects.select_for_update().filter(folded_name=fold(name)).first()
     if user is None:
         raise Refused(f"{name} has not been invited. Ask an admin to add that name under People.")
     if user.sso_identity.startswith(f"{claims['iss']} "):
-        raise Refused(f"{name} belongs to another account at the provider.")
+        raise Refused(f"{name} belongs to another account at the provider. An admin can untie it under People.")
     user.sso_identity = identity
     user.save(update_fields=["sso_identity"])
     user.links.all().delete()

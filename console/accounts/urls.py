@@ -16,6 +16,7 @@ urlpatterns = [
     path("people/<int:pk>/disable/", people_pages.set_active, {"active": False}, name="disable"),
     path("people/<int:pk>/enable/", people_pages.set_active, {"active": True}, name="enable"),
     path("people/<int:pk>/link/", people_pages.new_link, name="link"),
+    path("people/<int:pk>/untie/", people_pages.untie, name="untie"),
     path("keys/", key_pages.index, name="keys"),
     path("keys/<int:pk>/rotate/", key_pages.rotate, name="rotate-key"),
     path("keys/<int:pk>/revoke/", key_pages.revoke, name="revoke-key"),

@@ -27,6 +27,7 @@ ROUTES = [
     Route("accounts:person", "admin", args=a_person, everywhere=True),
     Route("accounts:disable", "admin", "POST", args=a_person, everywhere=True),
     Route("accounts:enable", "admin", "POST", args=a_person, everywhere=True),
+    Route("accounts:untie", "admin", "POST", args=a_person, everywhere=True),
     Route("accounts:link", "admin", "POST", args=a_person, everywhere=True),
     Route("accounts:keys", "admin"),
     Route("accounts:rotate-key", "admin", "POST", args=a_key),

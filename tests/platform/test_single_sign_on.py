@@ -86,6 +86,15 @@ def test_an_account_follows_its_subject_and_not_its_address(provider):
     assert who(sign_in()) == ADDRESS
 
 
+def test_an_admin_unties_a_person_whose_account_at_the_provider_is_new(provider, client_as):
+    sign_in()
+    provider.claims["sub"] = "2002"
+    admin, page = client_as("admin"), f"/people/{User.objects.get(username=ADDRESS).pk}/"
+    assert "Untie" in admin.get(page).text
+    admin.post(f"{page}untie/")
+    assert who(sign_in()) == ADDRESS
+
+
 def test_a_disabled_person_stays_out(provider):
     people.set_active("tests", User.objects.get(), False)
     assert "is disabled" in sign_in().text
@@ -94,6 +103,29 @@ def test_a_disabled_person_stays_out(provider):
 def test_an_address_given_only_at_the_userinfo_endpoint_is_used(provider):
     provider.userinfo, provider.claims = provider.claims, {"sub": "1001"}
     assert who(sign_in()) == ADDRESS
+
+
+@pytest.mark.parametrize(
+    ("in_token", "at_userinfo", "admitted"),
+    [
+        ({"xms_edov": True}, {}, True),
+        ({"xms_edov": False}, {}, False),
+        ({"xms_edov": True, "email_verified": False}, {}, False),
+        ({}, {"email": ADDRESS, "email_verified": True}, True),
+        ({}, {"email": "other@example.com", "email_verified": True}, False),
+        ({}, {"email": ADDRESS}, False),
+    ],
+)
+def test_an_address_may_be_verified_in_other_ways(provider, in_token, at_userinfo, admitted):
+    provider.claims, provider.userinfo = {"sub": "1001", "email": ADDRESS, **in_token}, {"sub": "1001", **at_userinfo}
+    assert bool(who(sign_in())) == admitted
+
+
+def test_a_refusal_says_what_to_set_and_keeps_the_page_that_was_wanted(provider):
+    provider.claims = provider.userinfo = {"sub": "1001", "email": ADDRESS}
+    response = sign_in()
+    assert "xms_edov" in response.context["refusal"]
+    assert response.context["next"] == "/password/"
 
 
 def test_a_provider_that_is_down_leaves_the_password_form(provider, client):
