@@ -29,6 +29,17 @@ def test_no_secret_has_a_default_and_only_the_web_port_is_published_on_loopback(
     assert all("healthcheck" in service for service in SERVICES.values())
 
 
+def test_the_manuals_command_makes_every_required_secret_and_never_replaces_one(tmp_path):
+    [command] = re.findall(r"^.* > \.env\)$", (ROOT / "docs" / "deploy.md").read_text(), re.M)
+    # So that the test needs no openssl: as many digits, and others in each shell.
+    command = f'openssl() {{ printf "%0$(($3 * 2))d" $$; }}; {command}'
+    subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+    made = (tmp_path / ".env").read_text()
+    assert set(re.findall(r"^(\w+)=\w{48,}$", made, re.M)) == set(re.findall(r"\$\{(\w+):\?", TEXT))
+    subprocess.run(["sh", "-c", command], cwd=tmp_path)
+    assert (tmp_path / ".env").read_text() == made
+
+
 def test_its_commands_make_a_healthy_installation(postgres, redis, tmp_path):
     port = str(free_port())
     # Only the addresses change, from the container network's to this test's own.
