@@ -12,7 +12,7 @@ from console.finance.common import actor, chosen, chosen_days, form_dialog, post
 from console.ui.responses import done
 from ledger import clock
 from ledger.reconciliation import connections
-from ledger.reconciliation.comparison import combined, compare
+from ledger.reconciliation.comparison import combined, compare, ledgers_first_day
 from ledger.reconciliation.reports import PROVIDERS
 from ledger.spend.days import Days, today
 
@@ -34,7 +34,9 @@ def _page_of(provider: str) -> str:
 def overview(request: HttpRequest) -> HttpResponse:
     known = {provider: connections.connection_of(provider) for provider in PROVIDERS}
     provider = chosen(request, "provider", sorted(known, key=lambda each: not connections.is_connected(known[each])))
-    days = chosen_days(request, "UTC", Days.ending(today(clock.now_ms(), "UTC"), 30))
+    recent = Days.ending(today(clock.now_ms(), "UTC"), 30)
+    began = min(ledgers_first_day() or recent.last, recent.last)
+    days = chosen_days(request, "UTC", Days(max(recent.first, began), recent.last))
     compared = compare(provider, days)
     by_model = {
         model: combined([each.models[model] for each in compared if model in each.models])
@@ -49,6 +51,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "from_environment": bool(connections.environment_key(provider)),
         "variable": connections.key_variable(provider),
         "days": days,
+        "began": began,
         "presets": presets("UTC"),
         "compared": [(each, each.total) for each in compared],
         "by_model": sorted(by_model.items(), key=lambda item: (-abs(item[1].gap_nanos), item[0])),
@@ -62,7 +65,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 def connect(request: HttpRequest, provider: str) -> HttpResponse:
     def save(key: str) -> HttpResponse:
         connections.connect(provider, key, actor(request))
-        return done(request, "Saved the key. The first reports take a few seconds.", _page_of(provider))
+        return done(request, "Saved the key. The reports take a few seconds.", _page_of(provider))
 
     return form_dialog(request, KeyForm(posted(request)), save, title=f"Connect {PROVIDERS[provider].name}")
 

@@ -106,19 +106,22 @@ class Gap(NamedTuple):
     models: list[str]
 
 
-def missing_spend(days: int = 2) -> list[Gap]:
-    """The last UTC days on which a provider reports clearly more than the ledger holds.
+def ledgers_first_day() -> date | None:
+    """By UTC. The ledger cannot hold all of that day's spend, nor any of the days before."""
+    first_ms = Rollup.objects.aggregate(first=Min("hour_ms"))["first"]
+    return None if first_ms is None else today(first_ms, "UTC")
 
-    Days up to the ledger's first are passed over, since it cannot hold all of their spend.
-    """
+
+def missing_spend(days: int = 2) -> list[Gap]:
+    """The last UTC days, after the ledger's first, on which a provider reports clearly more than the ledger holds."""
     connected = [provider for provider in PROVIDERS if is_connected(connection_of(provider))]
-    first_ms = Rollup.objects.aggregate(first=Min("hour_ms"))["first"] if connected else None
-    if first_ms is None:
+    first_day = ledgers_first_day() if connected else None
+    if first_day is None:
         return []
     gaps = []
     for provider in connected:
         for each in compare(provider, Days.ending(today(clock.now_ms(), "UTC"), days)):
-            if each.day > today(first_ms, "UTC") and each.total.differs and each.total.gap_nanos > 0:
+            if each.day > first_day and each.total.differs and each.total.gap_nanos > 0:
                 ranked = sorted(each.models.items(), key=lambda item: -item[1].gap_nanos)
                 models = [model for model, sides in ranked if sides.gap_nanos > 0]
                 gaps.append(Gap(provider, each.day, each.total.gap_nanos, models))

@@ -72,6 +72,27 @@ def test_spend_that_bypassed_the_sdk_is_a_gap(office, providers, client_as):
     assert "$7.10" in client_as("finance").get("/reconciliation/").text
 
 
+def test_the_page_opens_on_the_days_that_the_ledger_has(office, providers, client_as):
+    office.at("2027-01-14T12:00:00Z").pay("4")
+    providers.results = {("costs", day): [mocks.openai_cost(4)] for day in ("2027-01-02", "2027-01-14")}
+    connect()
+    pulled(office.at("2027-01-15T12:00:00Z"))
+    client = client_as("finance")
+    assert client.get("/reconciliation/").context["total"].gap_nanos == 0
+    month = client.get("/reconciliation/?from=2027-01-01")
+    assert month.context["total"].gap_nanos == 4 * 10**9
+    assert "The ledger begins on 2027-01-14" in month.text
+
+
+def test_the_page_waits_for_a_pull_that_was_asked_for(office, providers, client_as):
+    connect()
+    pull_reports()
+    client = client_as("finance")
+    assert "Waiting for the reports" in client.post("/reconciliation/openai/pull/", follow=True).text
+    pull_reports()
+    assert "Usage pulled" in client.get("/reconciliation/").text
+
+
 def test_days_go_by_utc_whatever_the_tenants_zone(office, providers):
     office.caps("100", timezone="Asia/Shanghai")
     office.at("2027-01-14T20:00:00Z").pay("3")
