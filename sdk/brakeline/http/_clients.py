@@ -5,13 +5,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from brakeline._context import holding
+from brakeline._hooks import library_of, require
 
 # httpx does not pass `stream` down to that place.
 _streamed: ContextVar[bool] = ContextVar("brakeline_streamed", default=True)
 
 
 def guard_httpx(client: Any) -> None:
-    send, send_one = client.send, client._send_single_request
+    send, send_one = _senders(client)
 
     def send_noting_stream(request: Any, **options: Any) -> Any:
         with holding(_streamed, options.get("stream", False)):
@@ -34,7 +35,7 @@ def guard_httpx(client: Any) -> None:
 
 
 def guard_async_httpx(client: Any) -> None:
-    send, send_one = client.send, client._send_single_request
+    send, send_one = _senders(client)
 
     async def send_noting_stream(request: Any, **options: Any) -> Any:
         with holding(_streamed, options.get("stream", False)):
@@ -54,6 +55,12 @@ def guard_async_httpx(client: Any) -> None:
         return await (exchange.arun(attempt) if exchange else send_one(request))
 
     client.send, client._send_single_request = send_noting_stream, send_guarded
+
+
+def _senders(client: Any) -> tuple[Any, Any]:
+    """The public event hooks cannot retry a request, and do not hear of one that fails."""
+    require(library_of(client, "httpx", "httpx2") or "httpx", client, "_send_single_request")
+    return client.send, client._send_single_request
 
 
 def _httpx_body(request: Any) -> bytes | None:

@@ -4,6 +4,8 @@ from importlib import import_module
 from types import FunctionType
 from typing import TypeVar, cast
 
+from brakeline._hooks import unsupported
+
 T = TypeVar("T")
 
 # By the package that defines the function, the object's class, or one of its bases.
@@ -27,8 +29,12 @@ def guard(target: T) -> T:
     """
     kind = target if isinstance(target, type) else type(target)
     for definition in (target,) if isinstance(target, FunctionType) else kind.__mro__:
-        if adapter := _ADAPTERS.get(definition.__module__.partition(".")[0]):
-            return cast("T", import_module(f"{__name__}.{adapter}").guard(target))
+        if adapter := _ADAPTERS.get(library := definition.__module__.partition(".")[0]):
+            try:
+                module = import_module(f"{__name__}.{adapter}")
+            except ImportError as error:
+                raise unsupported(library, str(error)) from error
+            return cast("T", module.guard(target))
     raise TypeError(
         f"Brakeline cannot guard a {kind.__name__}. It takes an OpenAI, Anthropic or Gemini client, LangChain's"
         " create_agent or a chat model, a ToolNode, the Agents SDK's Runner or a pydantic-ai Agent."

@@ -12,10 +12,14 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.tools import BaseTool
 
 from brakeline._context import holding, session_for
+from brakeline._hooks import require
 from brakeline.integrations._dialects import with_text
 from brakeline.integrations._model_call import ModelCall, Prompt
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.wire import Usage
+
+# What LangChain documents for the authors of chat models. Its callbacks can neither amend a call nor cut a stream.
+require("langchain_core", BaseChatModel, "_generate", "_agenerate", "_stream", "_astream", "_get_ls_params")
 
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 

@@ -5,10 +5,11 @@ import re
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
+from brakeline._hooks import library_of
 from brakeline.integrations._exchange import Exchange
 
 # It starts with a literal, which is found many times faster. A carriage return before it stays with its line.
@@ -53,10 +54,15 @@ class _Tap:
             self._exchange.complete()
         return rest if self._exchange.hides_usage and not only_usage else b""
 
-    def _broken(self, error: Exception) -> None:
+    @contextmanager
+    def _passing(self) -> Iterator[None]:
         """Cutting the connection makes the read fail, and the caller must see the stop in place of that."""
-        self._settle(self._step.stopped or error)
-        self._raise_if_killed()
+        try:
+            yield
+        except Exception as error:
+            self._settle(self._step.stopped or error)
+            self._raise_if_killed()
+            raise
 
     def _raise_if_killed(self) -> None:
         if self._step.stopped:
@@ -81,16 +87,9 @@ class _SyncTap(_Tap):
         self._step.watch(partial(_hang_up, response, network) if network else None)
 
     def __iter__(self) -> Iterator[bytes]:
-        try:
-            for chunk in self._response.iter_bytes():
-                if passed := self._pass_on(chunk):
-                    yield passed
+        with closing(self), self._passing():
+            yield from filter(None, map(self._pass_on, self._response.iter_bytes()))
             yield self._rest()
-        except Exception as error:
-            self._broken(error)
-            raise
-        finally:
-            self.close()
 
     def close(self) -> None:
         self._settle()
@@ -104,17 +103,12 @@ class _AsyncTap(_Tap):
         self._step.watch(partial(_interrupt, asyncio.get_running_loop(), self._reading))
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(self._response.aiter_bytes()) as chunks:
+        async with aclosing(self), aclosing(self._response.aiter_bytes()) as chunks:
+            with self._passing():
                 while (chunk := await self._read(chunks)) is not None:
                     if passed := self._pass_on(chunk):
                         yield passed
-            yield self._rest()
-        except Exception as error:
-            self._broken(error)
-            raise
-        finally:
-            await self.aclose()
+                yield self._rest()
 
     async def aclose(self) -> None:
         self._settle()
@@ -148,14 +142,13 @@ def _interrupt(loop: asyncio.AbstractEventLoop, reading: list[asyncio.Timeout], 
 
 def tapped(exchange: Exchange, response: Any, *, is_async: bool) -> Any:
     """A response like this one, whose body is the decoded stream."""
-    package = next(base.__module__ for base in type(response).__mro__ if base.__module__.startswith("httpx"))
     headers = response.headers.copy()
     for name in ("content-encoding", "content-length"):
         headers.pop(name, None)
     return type(response)(
         response.status_code,
         headers=headers,
-        stream=_tap_class(package.partition(".")[0], is_async)(exchange, response),
+        stream=_tap_class(library_of(response, "httpx", "httpx2"), is_async)(exchange, response),
         request=response.request,
         extensions=response.extensions,
         history=response.history,

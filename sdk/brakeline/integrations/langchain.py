@@ -10,9 +10,12 @@ from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from brakeline._context import session_for
+from brakeline._hooks import require
 from brakeline.integrations._langchain_models import describe, guarded, hear, with_hint
 from brakeline.integrations._model_call import ModelCall, Prompt
 from brakeline.integrations.langgraph import aclosing_message, awrap_tool_call, closing_message, wrap_tool_call
+
+require("langchain", AgentMiddleware, "wrap_model_call", "awrap_model_call", "wrap_tool_call", "awrap_tool_call")
 
 
 class BrakelineMiddleware(AgentMiddleware[Any, Any]):

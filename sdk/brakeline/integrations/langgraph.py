@@ -12,6 +12,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from brakeline._context import current_session
+from brakeline._hooks import require
 from brakeline.errors import Refused, Stopped, find_stop
 from brakeline.integrations._model_call import closing_text, summary
 from brakeline.integrations._tool_call import ToolCall, shown
@@ -28,6 +29,8 @@ def guard(node: Any) -> ToolNode:
             f"Brakeline cannot see into a {type(node).__name__}. Guard the chat model and the ToolNode before you build"
             " the graph, or build it with brakeline.guard(create_agent)."
         )
+    # The public `wrap_tool_call` is an argument of the constructor, and a built node keeps it here.
+    require("langgraph", node, "_wrap_tool_call", "_awrap_tool_call")
     own, own_async = node._wrap_tool_call, node._awrap_tool_call
     if getattr(own, "func", None) is not wrap_tool_call:
         node._wrap_tool_call = partial(wrap_tool_call, own)

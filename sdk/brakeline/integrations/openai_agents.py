@@ -18,6 +18,7 @@ from openai.types.responses import (
 )
 
 from brakeline._context import session_for
+from brakeline._hooks import require
 from brakeline.errors import Refused, find_stop
 from brakeline.integrations._model_call import ModelCall, Prompt, closing_text
 from brakeline.integrations._tool_call import ToolCall, shown
@@ -28,6 +29,10 @@ from brakeline.wire import Usage
 
 # Imported by name because, to a type checker in Brakeline's repository, `agents` is the server's package.
 agents: Any = import_module("agents")
+require("agents", agents.Agent, "get_all_tools")
+require("agents", agents.Model, "get_response", "stream_response")
+require("agents", agents.FunctionTool, "_agent_instance", "output_json_schema")
+require("agents", agents.tool, "_DEFAULT_FAILURE_HANDLED_ATTR")
 
 _MARK = "_brakeline_guarded"
 _REQUEST = signature(partial(agents.Model.get_response, None))
@@ -102,7 +107,7 @@ def _guard_handoff(handoff: Any) -> None:
 
 
 def _guard_tool(tool: Any) -> None:
-    """Goes inside the SDK's own invokers, which would turn an exception into a vague result."""
+    """Goes inside the SDK's own invokers, which would turn an exception into a vague result, or else around them."""
     if tool._agent_instance:
         _guard_agent(tool._agent_instance)
     holder, name = tool, "on_invoke_tool"

@@ -6,6 +6,7 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from brakeline._context import session_for
+from brakeline._hooks import library_of, require
 from brakeline.errors import ConfigurationError
 from brakeline.integrations._exchange import Exchange
 from brakeline.integrations._model_call import ModelCall
@@ -14,6 +15,7 @@ from brakeline.integrations._streams import tapped
 
 # Where the frameworks' model classes keep their provider's client.
 _CLIENT_ATTRIBUTES = ("root_client", "root_async_client", "client", "_client", "_async_client")
+_GEMINI_ATTRIBUTES = ("_httpx_client", "_async_httpx_client", "_http_options", "_use_aiohttp", "_use_google_auth_sync")
 
 
 def guard(client: Any) -> Any:
@@ -33,25 +35,26 @@ def guard_clients_of(model: Any) -> None:
 
 
 def _hook(client: Any) -> bool:
-    if _is_instance(client, "openai._base_client", "BaseClient") or _is_instance(
-        client, "anthropic._base_client", "BaseClient"
-    ):
+    """None of these libraries has a public way to reach the HTTP client of a client that is already built."""
+    gemini = sys.modules.get("google.genai.client")
+    if (library := library_of(client, "openai", "anthropic")) and hasattr(client, "base_url"):
+        require(library, client, "_client")
         http_clients = [client._client]
-    elif _is_instance(client, "google.genai.client", "Client", "AsyncClient"):
-        http_clients = _gemini_http_clients(client._api_client)
+    elif gemini and isinstance(client, gemini.Client | gemini.AsyncClient):
+        library, http_clients = "google.genai", _gemini_http_clients(client)
     else:
         return False
     for http_client in http_clients:
+        require(library, http_client, "send")
         intercept(http_client, _send, _asend)
     return True
 
 
-def _is_instance(value: Any, module: str, *classes: str) -> bool:
-    """Without importing the library: if it is not loaded, nothing is an instance of its classes."""
-    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in classes))
-
-
-def _gemini_http_clients(api: Any) -> list[Any]:
+def _gemini_http_clients(client: Any) -> list[Any]:
+    require("google.genai", client, "_api_client")
+    api = client._api_client
+    require("google.genai", api, *_GEMINI_ATTRIBUTES)
+    require("google.genai", api._http_options, "aiohttp_client")
     if api._use_google_auth_sync() or api._async_httpx_client is None or api._http_options.aiohttp_client:
         raise ConfigurationError(
             "This Gemini client sends through aiohttp or google-auth, where Brakeline cannot see its calls."

@@ -23,6 +23,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from brakeline._context import session_for
+from brakeline._hooks import require
 from brakeline.errors import Refused, Stopped, find_stop
 from brakeline.integrations._model_call import ModelCall, Prompt, closing_text, summary
 from brakeline.integrations._tool_call import ToolCall, shown
@@ -30,6 +31,9 @@ from brakeline.integrations.providers import guard_clients_of
 from brakeline.session import Session
 from brakeline.step import Step
 from brakeline.wire import Usage
+
+require("pydantic_ai", AbstractCapability, "get_wrapper_model", "wrap_tool_execute")
+require("pydantic_ai", StreamedResponse, "_get_event_iterator", "_parts_manager")
 
 
 @dataclass
