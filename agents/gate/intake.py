@@ -77,6 +77,11 @@ class Sighting(Struct):
     report: Report | None = None
     asked: str = ""
     response_id: str = ""
+    # The instrumentation and the process that made the span, and its times.
+    scope: str = ""
+    instance: str = ""
+    start_ns: int = 0
+    end_ns: int = 0
 
 
 class SpanItem(Struct):

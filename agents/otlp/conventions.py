@@ -10,6 +10,7 @@ TENANT = ("brakeline.tenant",)
 SESSION = ("brakeline.session", "gen_ai.conversation.id", "session.id")
 AGENT = ("brakeline.agent", "gen_ai.agent.name", "agent.name")
 SERVICE = ("service.name",)
+INSTANCE = ("service.instance.id",)
 VERSION = ("service.version",)
 
 REQUEST_MODEL = ("gen_ai.request.model",)
@@ -57,5 +58,5 @@ HIDDEN = "__REDACTED__"
 
 WANTED = frozenset().union(
     *(OPERATION, TENANT, SESSION, AGENT, SERVICE, VERSION, REQUEST_MODEL, MODEL, PARAMETERS, PROVIDER, RESPONSE_ID),
-    *(SERVICE_TIER, PROMPT, REPLY, *USAGE.values(), TOOL, ARGUMENTS, RESULT, HTTP_STATUS, ERROR_TYPE),
+    *(INSTANCE, SERVICE_TIER, PROMPT, REPLY, *USAGE.values(), TOOL, ARGUMENTS, RESULT, HTTP_STATUS, ERROR_TYPE),
 )

@@ -60,7 +60,12 @@ class _Resource(_Message):
     attributes: list[_Pair] | None = None
 
 
+class _Instrumentation(_Message):
+    name: str | None = None
+
+
 class _Scope(_Message):
+    scope: _Instrumentation | None = None
     spans: list[msgspec.Raw] | None = None
 
 
@@ -86,11 +91,11 @@ def read(body: bytes) -> Export:
         resource = _attributes(group.resource.attributes) if group.resource else {}
         for scope in group.scope_spans or ():
             for raw in scope.spans or ():
-                _read_span(export, raw, resource)
+                _read_span(export, raw, resource, (scope.scope.name or "") if scope.scope else "")
     return export
 
 
-def _read_span(export: Export, raw: msgspec.Raw, resource: Attributes) -> None:
+def _read_span(export: Export, raw: msgspec.Raw, resource: Attributes, scope: str) -> None:
     try:
         span = _span.decode(raw)
     except msgspec.ValidationError as error:
@@ -107,6 +112,7 @@ def _read_span(export: Export, raw: msgspec.Raw, resource: Attributes) -> None:
             status.message or "" if status and status.code in (STATUS_ERROR, "STATUS_CODE_ERROR") else None,
             _attributes(span.attributes),
             resource,
+            scope,
         )
     )
 

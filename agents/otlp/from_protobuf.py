@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
@@ -13,7 +13,7 @@ from agents.otlp.spans import MAX_SPAN_BYTES, MIB, STATUS_ERROR, Attributes, Exp
 from ledger.errors import Refused
 
 # Field numbers, from trace.proto.
-_RESOURCE_SPANS, _RESOURCE, _SCOPE_SPANS, _SPANS = 1, 1, 2, 2
+_RESOURCE_SPANS, _RESOURCE, _SCOPE_SPANS, _SCOPE, _SPANS = 1, 1, 2, 1, 2
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
@@ -26,14 +26,17 @@ def read(body: bytes) -> Export:
             for part in _fields(export, group, _RESOURCE):
                 resource |= _attributes(export, Resource.FromString(_bounded(part)).attributes)
             for scope in _fields(export, group, _SCOPE_SPANS):
+                name = ""
+                for part in _fields(export, scope, _SCOPE):
+                    name = InstrumentationScope.FromString(_bounded(part)).name
                 for part in _fields(export, scope, _SPANS):
-                    _read_span(export, part, resource)
+                    _read_span(export, part, resource, name)
     except DecodeError as error:
         raise Refused(f"The body is not an OTLP export in protobuf: {error}") from None
     return export
 
 
-def _read_span(export: Export, part: memoryview, resource: Attributes) -> None:
+def _read_span(export: Export, part: memoryview, resource: Attributes, scope: str) -> None:
     try:
         span = trace_pb2.Span.FromString(_bounded(part))
     except DecodeError as error:
@@ -50,6 +53,7 @@ def _read_span(export: Export, part: memoryview, resource: Attributes) -> None:
             status.message if status.code == STATUS_ERROR else None,
             _attributes(export, span.attributes),
             resource,
+            scope,
         )
     )
 

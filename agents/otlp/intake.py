@@ -10,7 +10,7 @@ from agents.gate.intake import Sighting, SpanItem, prepare_record, tenant_for
 from agents.models import ApiKey
 from agents.otlp import conventions as names
 from agents.otlp import from_json, from_protobuf
-from agents.otlp.records import asked_for, kind_of, record_of, text_of
+from agents.otlp.records import as_id, asked_for, kind_of, record_of, text_of
 from agents.otlp.spans import (
     JSON,
     MAX_JSON_BYTES,
@@ -93,6 +93,8 @@ def _sighting(span: Span, kind: str | None, whose: _Whose) -> Sighting:
         asked = asked_for(span, kind)
         sighting.report, sighting.asked = prepare_record(record_of(span, kind, asked)), clean_text(asked)
         sighting.response_id = text_of(span.attributes, names.RESPONSE_ID)
+        sighting.scope, sighting.instance = as_id(span.scope[:1000]), text_of(span.resource, names.INSTANCE)
+        sighting.start_ns, sighting.end_ns = span.start_ns, span.end_ns
     return sighting
 
 

@@ -63,6 +63,11 @@ class Marks:
             self._known[*trace, name] = mark
             self._new.append(mark)
 
+    def read_all(self, traces: set[Trace]) -> list[Mark]:
+        marks = _table.select(_UNIQUE[:2], traces)
+        self._known |= {(mark.tenant_id, mark.trace_id, mark.name): mark for mark in marks}
+        return marks
+
     def flush(self) -> None:
         _table.insert(self._new, unless=_UNIQUE)
 

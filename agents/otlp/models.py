@@ -4,7 +4,7 @@ from django.db import models
 class Mark(models.Model):
     """Something known of a trace, whose spans may come in any batch and to any process.
 
-    Write it under the tenant's lock. `agents.otlp.marks` lists the kinds of `name`.
+    Write it under the tenant's lock. `agents.otlp.marks` and `siblings` list the kinds of `name`.
     """
 
     tenant_id = models.BigIntegerField()

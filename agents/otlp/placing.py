@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from agents.gate.intake import UNKNOWN, Item, Report, Sighting, SpanItem
 from agents.otlp.marks import NAMED, UNNAMED, CallMarks, Marks, Trace
+from agents.otlp.siblings import Siblings
 from brakeline.wire import StepRequest
 
 
@@ -19,8 +20,9 @@ def place(jobs: list[tuple[int, SpanItem]], now_ms: int) -> list[list[Item]]:
                 names += call.guarded, call.itself, call.its_parent, call.its_child, call.response
             wanted.update([(tenant_id, sighting.trace_id, name) for name in names if name])
     marks, placed = Marks(wanted, now_ms), []
+    siblings = Siblings(marks, jobs)
     for tenant_id, job in jobs:
-        placing = _Placing(marks, tenant_id, job)
+        placing = _Placing(marks, siblings, tenant_id, job)
         placing.learn_names()
         for sighting in job.sightings:
             if sighting.report:
@@ -32,8 +34,9 @@ def place(jobs: list[tuple[int, SpanItem]], now_ms: int) -> list[list[Item]]:
 
 
 class _Placing:
-    def __init__(self, marks: Marks, tenant_id: int, job: SpanItem) -> None:
+    def __init__(self, marks: Marks, siblings: Siblings, tenant_id: int, job: SpanItem) -> None:
         self._marks, self._tenant_id, self._job = marks, tenant_id, job
+        self._siblings = siblings
         self.items: dict[str, Item] = {}
 
     def learn_names(self) -> None:
@@ -54,7 +57,8 @@ class _Placing:
         if marks.get(trace, call.itself) or marks.get(trace, call.guarded):
             return
         child = marks.get(trace, call.its_child)
-        if twin := child or marks.get(trace, call.response) or marks.get(trace, call.its_parent):
+        twin = child or marks.get(trace, call.response) or marks.get(trace, call.its_parent)
+        if twin := twin or self._siblings.claim(sighting):
             marks.add(trace, call.as_child, twin.session, twin.step)
             # A wrapper does not stand for the call, or a further attempt beneath it would be taken for a repeat.
             if not child:
@@ -67,6 +71,7 @@ class _Placing:
         estimated = record.kind == "llm" and not record.usage and not record.status
         for name in (call.itself, call.as_child, call.response):
             marks.add(trace, name, session, record.id if estimated else "")
+        self._siblings.offer(sighting, session)
         self._item(session, sighting).reports.append(report)
 
     def finish_ended(self) -> None:

@@ -23,7 +23,10 @@ Attributes = dict[str, Any]
 
 
 class Span(Struct):
-    """Ids are in hex. `error` is None unless the span failed. Only the attributes that are asked for are kept."""
+    """Ids are in hex. `error` is None unless the span failed, and `scope` names the instrumentation that made it.
+
+    Only the attributes that are asked for are kept.
+    """
 
     trace_id: str
     span_id: str
@@ -34,6 +37,7 @@ class Span(Struct):
     error: str | None
     attributes: Attributes
     resource: Attributes
+    scope: str
 
 
 class Export:

@@ -7,6 +7,7 @@ import sqlite3
 import time
 from base64 import b64encode
 from contextlib import closing
+from itertools import groupby
 
 import psycopg
 from google.protobuf.json_format import ParseDict
@@ -83,7 +84,11 @@ def encode(spans, resource, content_type):
     if content_type == PROTOBUF:
         ids = ("traceId", "spanId", "parentSpanId")
         spans = [each | {name: b64encode(bytes.fromhex(each[name])).decode() for name in ids} for each in spans]
-    document = {"resourceSpans": [{"resource": {"attributes": _pairs(resource)}, "scopeSpans": [{"spans": spans}]}]}
+    scopes = [
+        {"scope": {"name": scope}, "spans": [{key: each[key] for key in each.keys() - {"scope"}} for each in run]}
+        for scope, run in groupby(spans, lambda each: each.get("scope", "tracer"))
+    ]
+    document = {"resourceSpans": [{"resource": {"attributes": _pairs(resource)}, "scopeSpans": scopes}]}
     if content_type == JSON:
         return json.dumps(document).encode()
     return ParseDict(document, ExportTraceServiceRequest()).SerializeToString()

@@ -1,5 +1,6 @@
 """Each call counts once, however its spans nest, split or repeat."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -71,6 +72,54 @@ def test_equal_calls_side_by_side_all_count(otlp):
     root = span({})
     otlp.send(*[chat(parent=root) for _ in range(3)], *[chat(more={"gen_ai.response.id": "1"}) for _ in range(2)])
     assert otlp.totals() == (5, "0.0175")
+
+
+SECOND_NS = (time.time_ns() // 10**9 - 1) * 10**9
+ROOT = span({})
+
+
+def traced(scope, start_ms, end_ms, parent=ROOT, **options):
+    times = {"startTimeUnixNano": start_ms, "endTimeUnixNano": end_ms}
+    return (
+        chat(parent=parent, **options) | {"scope": scope} | {k: str(SECOND_NS + ms * 10**6) for k, ms in times.items()}
+    )
+
+
+@pytest.mark.parametrize("parent", [ROOT, None], ids=["siblings", "two roots"])
+def test_instrumentations_of_one_client_count_a_call_once(otlp, deliver, parent):
+    deliver(traced("inner", -898, -2, parent), traced("middle", -899, 1, parent), traced("outer", -900, 3, parent))
+    assert (otlp.totals(), otlp.spent()) == ((1, CHAT_USD), CHAT_USD)
+
+
+def test_the_instrumentation_is_read_from_either_encoding(either):
+    either.send(traced("inner", 2, 498), traced("outer", 0, 500))
+    assert either.totals() == (1, CHAT_USD)
+
+
+def test_equal_parallel_calls_that_are_each_traced_twice_count_once_each(otlp, deliver):
+    deliver(*[traced("inner", n + 1, 499 + n) for n in range(4)], *[traced("outer", n, 500 + n) for n in range(5)])
+    assert otlp.totals()[0] == 5
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (traced("a", 0, 500), traced("a", 2, 498)),
+        (traced("a", 0, 500), traced("", 2, 498)),
+        (traced("a", 0, 500), traced("b", 5, 505)),
+        (traced("a", 0, 500), traced("b", 100, 498)),
+        (traced("a", 0, 500), traced("b", 2, 400)),
+        (traced("a", 0, 500), traced("b", 2, 498, tokens=(1000, 101))),
+        (traced("a", 0, 500, tokens=()), traced("b", 2, 498, tokens=())),
+        (traced("a", 0, 500), traced("b", 2, 498, more={"gen_ai.request.model": "gpt-4o-mini"})),
+        (traced("a", 0, 500), traced("b", 2, 498, span({}, parent=ROOT))),
+        (traced("a", 0, 500, more={"gen_ai.response.id": "1"}), traced("b", 2, 498, more={"gen_ai.response.id": "2"})),
+        (traced("a", 0, 500, None), traced("b", 2, 498, None, session="another")),
+    ],
+)
+def test_parallel_calls_that_differ_in_anything_both_count(either, one, other):
+    either.send(one, other)
+    assert len(either.rows()) == 2
 
 
 def test_a_large_batch_sent_to_two_processes_at_once_is_booked_once(otlp):
