@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+import threading
 import uuid
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -55,6 +56,7 @@ class Server:
         self.web = Web(self.folder / "web.log", command, **self._options)
         self.url = self.web.url
         self.processes = [self.web]
+        self._clients = {}
         if not self.embedded:
             self.worker = Process([*BRAKELINE, "worker"], self.folder / "worker.log", **self._options)
             self.beat = Process([*BRAKELINE, "beat"], self.folder / "beat.log", **self._options)
@@ -91,8 +93,8 @@ class Server:
 
     def __exit__(self, *_):
         self.kill()
-        if "http" in vars(self):
-            self.http.close()
+        for client in self._clients.values():
+            client.close()
 
     @cached_property
     def second_url(self):
@@ -158,9 +160,12 @@ class Server:
 
     # HTTP
 
-    @cached_property
+    @property
     def http(self):
-        return httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        """This thread's client. A shared pool now and then closes a connection that another thread has begun to use."""
+        if (thread := threading.get_ident()) not in self._clients:
+            self._clients[thread] = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
+        return self._clients[thread]
 
     def post_steps(self, body, key=None, url=None):
         """The raw response of the step endpoint."""
