@@ -159,6 +159,7 @@ class Desk:
         )
 
     def flush(self) -> None:
+        """Write what has changed. Call it once, last."""
         touched = self._stepped | self._changed
         for session in touched.values():
             session.packed_memory = _pack(session.memory)
@@ -168,7 +169,6 @@ class Desk:
         _events.insert(self._events)
         queue_review(list(touched), self.now_ms)
         self.books.flush()
-        self._stepped, self._changed, self._events = {}, {}, []
 
     def _keep(self, session: Session) -> Session:
         kept = self._sessions.setdefault(session.id, session)
@@ -190,19 +190,12 @@ class Desk:
 
 @contextmanager
 def open_desk(
-    tenants: Collection[Tenant],
-    config: Config | None = None,
-    *,
-    now_ms: int | None = None,
-    timeout_ms: int = locks.PATIENT_MS,
-    skip_busy: bool = False,
-    light: bool = False,
+    tenants: Collection[Tenant], *, now_ms: int | None = None, timeout_ms: int = locks.PATIENT_MS
 ) -> Iterator[Desk]:
-    """Lock the tenants, yield a desk, and write all that it changed. `light` sessions are of no use to the ORM."""
-    config = config or current_config()
+    """Lock the tenants, yield a desk, and write all that it changed."""
+    config = current_config()
     with transaction.atomic():
-        books = Books(tenants, config.installation, now_ms, timeout_ms=timeout_ms, skip_busy=skip_busy)
-        desk = Desk(config, books, light_sessions if light else sessions)
+        desk = Desk(config, Books(tenants, config.installation, now_ms, timeout_ms=timeout_ms), sessions)
         yield desk
         desk.flush()
 

@@ -201,4 +201,5 @@ def database(folder: Path) -> dict[str, Any]:
     }
     # A database machine that vanishes closes no connection. These give one up after 15 s, not the system's 15 minutes.
     patience = {"keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 5, "tcp_user_timeout": 15_000}
-    return config | {"OPTIONS": {"connect_timeout": 5, **patience, "pool": pool, **options}}
+    # Django turns prepared statements off. Its own cursors never use them, but the gate's do.
+    return config | {"OPTIONS": {"connect_timeout": 5, "prepare_threshold": 0, **patience, "pool": pool, **options}}

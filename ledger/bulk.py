@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from django.db import connections, models
+from django.db import connections, models, transaction
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=models.Model)
@@ -22,12 +22,15 @@ Rows = Collection[Sequence[Any]]
 # Sums stop here, at about 4.6 billion dollars, rather than overflow.
 MAX_SUM = 2**62
 
-_POSTGRESQL = connections["default"].vendor == "postgresql"
+POSTGRESQL = connections["default"].vendor == "postgresql"
+
+# A prepared plan may have been made while its table was tiny. These leave the planner no choice but the right index.
+_INDEX_PLANS = (
+    "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), "
+    "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)"
+)
+
 _encode = msgspec.json.Encoder().encode
-
-
-def on_postgresql() -> bool:
-    return _POSTGRESQL
 
 
 def run(sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -45,14 +48,19 @@ def send(sql: str, parameters: Sequence[Any] = ()) -> None:
 
 
 @contextmanager
-def pipeline() -> Iterator[None]:
-    """Wait for PostgreSQL only where rows are needed, and at the end. The ORM's row counts are wrong in here."""
-    if not _POSTGRESQL:
-        yield
-        return
+def fast_transaction() -> Iterator[None]:
+    """On PostgreSQL it prepares its statements, and waits only where rows are needed and at the end.
+
+    The ORM's row counts are wrong in here.
+    """
     wrapper = _connected()
-    with wrapper.wrap_database_errors, wrapper.connection.pipeline():
-        yield
+    if POSTGRESQL:
+        with wrapper.wrap_database_errors, wrapper.connection.pipeline(), transaction.atomic():
+            send(_INDEX_PLANS)
+            yield
+    else:
+        with transaction.atomic():
+            yield
 
 
 def _connected() -> Any:
@@ -63,9 +71,10 @@ def _connected() -> Any:
 
 
 def _execute(wrapper: Any, sql: str, parameters: Sequence[Any]) -> Any:
-    if _POSTGRESQL:
+    if POSTGRESQL:
         # Django's own cursors paste parameters into the text, so the server could never reuse a plan.
-        return wrapper.Database.Cursor(wrapper.connection).execute(sql, parameters, binary=True)
+        cursor, piped = wrapper.Database.Cursor(wrapper.connection), wrapper.connection.pgconn.pipeline_status
+        return cursor.execute(sql, parameters, prepare=bool(piped), binary=True)
     return wrapper.connection.execute(sql, parameters)
 
 
@@ -88,7 +97,7 @@ class Table(Generic[M]):
         return self._instance(self._defaults | values)
 
     def select(self, by: Names, keys: Rows, *, lock: str = "") -> list[M]:
-        """The rows whose `by` columns equal any of `keys`. `lock` is a PostgreSQL locking clause."""
+        """The rows whose `by` columns equal any of `keys`. `by` spells an index. `lock` is a locking clause."""
         return self._rows(run(self._select_sql(by, lock), [_encode(list(keys)).decode()])) if keys else []
 
     def insert(self, rows: Collection[M], *, unless: Names = ()) -> None:
@@ -112,7 +121,7 @@ class Table(Generic[M]):
         return instance
 
     def _element(self, column: str, index: int) -> str:
-        if not _POSTGRESQL:
+        if not POSTGRESQL:
             return f"json_extract(given.value, '$[{index}]')"
         field = self._fields[column]
         sql_type = field.cast_db_type(connections["default"])
@@ -126,22 +135,27 @@ class Table(Generic[M]):
 
     def _build_select(self, by: Names, lock: str) -> str:
         columns = self._selected()
-        match = " AND ".join(f'kept."{name}" = {self._element(name, i)}' for i, name in enumerate(by))
-        if not _POSTGRESQL:
+        matches = [f'kept."{name}" = {self._element(name, i)}' for i, name in enumerate(by)]
+        if not POSTGRESQL:
+            match = " AND ".join(matches)
             return f"SELECT {columns} FROM json_each(?) given CROSS JOIN {self._name} kept WHERE {match}"
+        if len(by) > 1:
+            # Only the index on all of `by` gives this order. One on its first column alone would read many rows.
+            last, value = f'kept."{by[-1]}"', self._element(by[-1], len(by) - 1)
+            matches[-1] = f"{last} BETWEEN {value} AND {value} ORDER BY {last}"
         # OFFSET 0 keeps this an index look-up per key, in the order given, even while statistics are stale.
         return (
             f"SELECT {columns} FROM jsonb_array_elements(%s::jsonb) given, "
-            f"LATERAL (SELECT * FROM {self._name} kept WHERE {match} OFFSET 0 {lock}) kept"
+            f"LATERAL (SELECT * FROM {self._name} kept WHERE {' AND '.join(matches)} OFFSET 0 {lock}) kept"
         )
 
     def _build_insert(self, columns: Names, unique: Names, amounts: Names) -> str:
-        if not _POSTGRESQL:
+        if not POSTGRESQL:
             source = f"VALUES ({', '.join('?' * len(columns))})"
         else:
             elements = ", ".join(self._element(name, i) for i, name in enumerate(columns))
             source = f"SELECT {elements} FROM jsonb_array_elements(%s::jsonb) given"
-        least = "least" if _POSTGRESQL else "min"
+        least = "least" if POSTGRESQL else "min"
         sums = ", ".join(
             f'"{name}" = {least}({self._name}."{name}" + excluded."{name}", {MAX_SUM})' for name in amounts
         )
@@ -149,12 +163,13 @@ class Table(Generic[M]):
         return f"INSERT INTO {self._name} ({_quoted(columns)}) {source} {clash}"
 
     def _build_update(self, columns: Names) -> str:
-        if not _POSTGRESQL:
+        if not POSTGRESQL:
             return f"UPDATE {self._name} SET ({_quoted(columns)}) = ({', '.join('?' * len(columns))}) WHERE id = ?"
         changes = ", ".join(f'"{name}" = {self._element(name, i)}' for i, name in enumerate(columns))
+        # With a plain `=`, the planner could hash or merge the whole table.
         return (
             f"UPDATE {self._name} SET {changes} FROM jsonb_array_elements(%s::jsonb) given "
-            f"WHERE id = {self._element('id', len(columns))}"
+            f"WHERE id = ANY(ARRAY[{self._element('id', len(columns))}])"
         )
 
 
@@ -177,14 +192,14 @@ class LightTable(Table[M]):
         self.new = self._type  # type: ignore[assignment,method-assign]
 
     def _selected(self) -> str:
-        if _POSTGRESQL:
+        if POSTGRESQL:
             return super()._selected()
         # The sqlite3 module gives up the interpreter's lock for every value that it reads, so it is handed just one.
         values = ", ".join(f'{"hex" if name in self._blobs else ""}(kept."{name}")' for name in self._columns)
         return f"CAST(json_group_array(json_array({values})) AS BLOB)"
 
     def _rows(self, rows: list[Any]) -> list[M]:
-        if _POSTGRESQL:
+        if POSTGRESQL:
             found = list(starmap(self._type, rows))
         else:
             found = self._decode(rows[0][0])
@@ -200,7 +215,7 @@ class LightTable(Table[M]):
 def _write(sql: str, rows: Rows) -> None:
     if not rows:
         return
-    if _POSTGRESQL:
+    if POSTGRESQL:
         send(sql, [_encode(rows).decode()])
     else:
         wrapper = _connected()

@@ -19,7 +19,7 @@ from django.core.files import locks as file_locks
 from django.db import Error, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from ledger.bulk import Table, on_postgresql, run, send
+from ledger.bulk import POSTGRESQL, Table, run, send
 from ledger.models import Tenant
 
 PATIENT_MS = 10_000
@@ -36,13 +36,9 @@ _jobs: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_busy: bool) -> list[Tenant]:
     """Lock tenants until the transaction ends, and read them. With `skip_busy`, return only those that were free."""
-    if on_postgresql():
-        # A plan made while a table was small is kept for as long as the connection, so only index plans will do.
+    if POSTGRESQL:
         send(
-            "SELECT set_config('lock_timeout', %s, true), set_config('enable_seqscan', 'off', true), "
-            "set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), "
-            "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true), "
-            "set_config('application_name', %s, true)",
+            "SELECT set_config('lock_timeout', %s, true), set_config('application_name', %s, true)",
             [str(timeout_ms), _WRITER],
         )
         if shared and not skip_busy:
@@ -53,7 +49,7 @@ def lock_tenants(ids: Collection[int], *, shared: bool, timeout_ms: int, skip_bu
 
 def try_shared() -> bool:
     """Take the lock of the shared caps if it is free. Never waiting, it may come after the tenants' locks."""
-    return not on_postgresql() or run("SELECT pg_try_advisory_xact_lock(%s::bigint)", [_key("shared caps")])[0][0]
+    return not POSTGRESQL or run("SELECT pg_try_advisory_xact_lock(%s::bigint)", [_key("shared caps")])[0][0]
 
 
 def evict_stalled_writers() -> None:
@@ -77,14 +73,14 @@ def is_lock_timeout(error: Exception) -> bool:
 @contextmanager
 def only_one(job: str) -> Iterator[bool]:
     """Yield True to one caller at a time across all processes, and False at once to the rest."""
-    if on_postgresql():
+    if POSTGRESQL:
         mine = run("SELECT pg_try_advisory_lock(%s::bigint)", [_key(job)])[0][0]
     else:
         mine = _jobs[job].acquire(blocking=False)
     try:
         yield mine
     finally:
-        if mine and on_postgresql():
+        if mine and POSTGRESQL:
             run("SELECT pg_advisory_unlock(%s::bigint)", [_key(job)])
         elif mine:
             _jobs[job].release()
@@ -122,9 +118,8 @@ class Turnstile:
 def install_keepalive(connection: BaseDatabaseWrapper, **_: Any) -> None:
     """Has PostgreSQL free the jobs of a worker whose machine is lost within 15 s, where it would take two hours."""
     if connection.vendor == "postgresql" and connection.connection not in _kept_alive:
-        send("SET tcp_keepalives_idle = 5")
-        send("SET tcp_keepalives_interval = 2")
-        send("SET tcp_keepalives_count = 5")
+        with connection.cursor() as cursor:
+            cursor.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5")
         _kept_alive.add(connection.connection)
 
 

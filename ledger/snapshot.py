@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from ledger.bulk import on_postgresql, send
+from ledger.bulk import POSTGRESQL, send
 
 
 @contextmanager
@@ -13,7 +13,7 @@ def snapshot() -> Iterator[None]:
         yield
         return
     # Not `atomic`, which on SQLite takes the write lock.
-    send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if on_postgresql() else "BEGIN DEFERRED")
+    send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if POSTGRESQL else "BEGIN DEFERRED")
     connection.in_snapshot = True  # type: ignore[attr-defined]
     try:
         yield

@@ -1,14 +1,13 @@
 """One transaction for many requests: lock, decide each in order, write in bulk, commit."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from typing import Any, cast
 
 from django.db import transaction
 
 from agents import keys
 from agents.config import Config, current_config
-from agents.desk import Desk, open_desk
+from agents.desk import Desk, light_sessions
 from agents.gate.checks import answer_check
 from agents.gate.intake import Item, Job, SpanItem, VisitItem, problem
 from agents.gate.journal import Journal
@@ -22,7 +21,8 @@ from agents.models import Session
 from agents.otlp import marks, placing
 from brakeline.wire import Check, Problem, Remaining, Reply, State
 from ledger import clock, locks
-from ledger.bulk import Table, pipeline
+from ledger.books import Books
+from ledger.bulk import Table, fast_transaction
 from ledger.errors import Refused
 from ledger.models import Tenant
 from ledger.money import to_usd
@@ -50,22 +50,17 @@ def run_batch(
     if not jobs:
         return
     book, tenants = limit_book(config), _find_tenants(config, {job.tenant for job in jobs})
-    with pipeline(), ExitStack() as stack:
+    with fast_transaction():
         if (book.shared or book.keys) and any(_draws_on_shared(book, job) for job in jobs):
-            stack.enter_context(transaction.atomic())
             locks.lock_tenants([], shared=True, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
             if skip_busy and not locks.try_shared():
                 jobs = [job for job in jobs if not _draws_on_shared(book, job)]
-        desk = stack.enter_context(
-            open_desk(
-                tenants.values(), config, now_ms=now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy, light=True
-            )
-        )
-        locked = desk.books.tenants
+        books = Books(tenants.values(), config.installation, now_ms, timeout_ms=LOCK_TIMEOUT_MS, skip_busy=skip_busy)
+        desk, locked = Desk(config, books, light_sessions), books.tenants
         ours = [(tenant_id, job) for job in jobs if (tenant_id := tenants[job.tenant].id) in locked]
         answers = _answer_all(desk, book, ours)
+        desk.flush()
         if committing:
-            desk.flush()
             committing()
     for job, answer in answers:
         job.answer = answer

@@ -12,7 +12,7 @@ from console.backup import archive
 from console.backup.tables import tables_after
 from console.cli.startup import key_fingerprint
 from ledger import clock
-from ledger.bulk import on_postgresql, run, send
+from ledger.bulk import POSTGRESQL, run, send
 from ledger.errors import Refused
 from ledger.locks import is_lock_timeout
 from ledger.snapshot import snapshot
@@ -53,7 +53,7 @@ def put_back(reader: archive.Reader, replace: bool) -> None:
             _lock(present)
             _require_unused(present, replace)
             for name in present:
-                send(f'DROP TABLE "{name}" {"CASCADE" if on_postgresql() else ""}')
+                send(f'DROP TABLE "{name}" {"CASCADE" if POSTGRESQL else ""}')
             _build(migrations)
             for heading in reader.headings():
                 table = tables.pop(heading.table, None)
@@ -79,7 +79,7 @@ def _require_unused(present: set[str], replace: bool) -> None:
 
 def _lock(names: Collection[str]) -> None:
     """Running processes lock tables in other orders, so this lets go and tries again rather than deadlock."""
-    if not names or not on_postgresql():
+    if not names or not POSTGRESQL:
         return
     for _ in range(_LOCK_TRIES):
         try:

@@ -7,7 +7,7 @@ from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 
 from console.backup.archive import Heading, Rows
-from ledger.bulk import on_postgresql, run, send
+from ledger.bulk import POSTGRESQL, run, send
 
 _PAGE_ROWS = 1000
 # SQLite keeps these as text, in spellings that PostgreSQL also reads.
@@ -30,7 +30,7 @@ class Table:
     def heading(self) -> Heading:
         if not self._counted:
             last = []
-        elif on_postgresql():
+        elif POSTGRESQL:
             last = run(f"SELECT last_value FROM {self._sequence()} WHERE is_called")
         else:
             last = run("SELECT seq FROM sqlite_sequence WHERE name = ?", [self.name])
@@ -51,7 +51,7 @@ class Table:
         target = '"{}" ("{}")'.format(self.name, '", "'.join(heading.columns))
         send(f'DELETE FROM "{self.name}"')
         with connection.wrap_database_errors:
-            if on_postgresql():
+            if POSTGRESQL:
                 with connection.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
                     for rows in pages:
                         for row in rows:
@@ -60,7 +60,7 @@ class Table:
                 insert = f"INSERT INTO {target} VALUES ({', '.join('?' * len(heading.columns))})"
                 for rows in pages:
                     connection.connection.executemany(insert, rows)
-        if heading.last_id and on_postgresql():
+        if heading.last_id and POSTGRESQL:
             send("SELECT setval(%s, %s::bigint)", [self._sequence(), heading.last_id])
         elif heading.last_id:
             send("DELETE FROM sqlite_sequence WHERE name = ?", [self.name])
@@ -74,7 +74,7 @@ class Table:
         kind = (field.target_field if isinstance(field, models.ForeignKey) else field).get_internal_type()
         if kind not in _AS_TEXT:
             return f'"{column}"'
-        return (_AS_TEXT[kind] if on_postgresql() else "CAST({} AS TEXT)").format(f'"{column}"')
+        return (_AS_TEXT[kind] if POSTGRESQL else "CAST({} AS TEXT)").format(f'"{column}"')
 
 
 def tables_after(loader: MigrationLoader, migrations: Collection[tuple[str, str]]) -> dict[str, Table]:

@@ -52,7 +52,7 @@ def restore(file: str, replace: bool) -> None:
     startup.prepare(migrate=False)
     from console.backup import archive, copying
     from ledger import audit, installation
-    from ledger.bulk import on_postgresql, send
+    from ledger.bulk import POSTGRESQL, send
 
     try:
         with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
@@ -67,7 +67,7 @@ def restore(file: str, replace: bool) -> None:
     taken = clock.to_iso(reader.manifest.taken_ms)
     installation.touch()
     audit.log("command line", "installation.restore", "installation", after={"taken": taken})
-    if on_postgresql():
+    if POSTGRESQL:
         send("ANALYZE")
     print(f"Restored the backup of {taken}. Kills, revocations and spend since then are not in it.")
     if reader.manifest.key_fingerprint != startup.key_fingerprint():

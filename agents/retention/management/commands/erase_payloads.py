@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from agents.retention import erasing
-from ledger.bulk import on_postgresql
+from ledger.bulk import POSTGRESQL
 from ledger.commands import PlainCommand
 from ledger.errors import Refused
 from ledger.models import Tenant
@@ -24,5 +24,5 @@ class Command(PlainCommand):
         for tenant in tenants.values():
             erased = erasing.erase_payloads(tenant, "command line", options["reason"])
             self.stdout.write(f"Steps of {tenant.name} that lost their arguments and results: {erased:,}.")
-        if not on_postgresql() and not erasing.clear_journal():
+        if not POSTGRESQL and not erasing.clear_journal():
             raise Refused("SQLite's journal still has copies, since a backup or a check is reading. Run this again.")
