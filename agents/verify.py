@@ -51,7 +51,7 @@ def _rebuild(days: Days, names: list[str] | None) -> None:
     if days.last < days.first:
         raise Refused("The last day is before the first.")
     # Two rebuilds at once would each add the same difference. On SQLite, `only_one` sees only its own process.
-    with FileLock(settings.DATA_DIR / "rebuild.lock"), only_one("rebuild rollups") as mine:
+    with FileLock(settings.DATA_DIR / "rebuild.lock"), only_one("rebuild rollups", silence_s=900) as mine:
         if not mine:
             raise Refused("Another rebuild is running.")
         print(f"Rows rebuilt: {checking.rebuild(days, tenant_ids_of(names), 'command line'):,}.")

@@ -26,6 +26,7 @@ PATIENT_MS = 10_000
 # How a transaction that locks tenants shows in pg_stat_activity, and how long it may leave PostgreSQL waiting.
 _WRITER = "brakeline writer"
 _STALLED_S = 15
+_SILENCE = "set_config('idle_session_timeout', %s, false), set_config('idle_in_transaction_session_timeout', %s, false)"
 _TURN_TIMEOUT_S = 20
 _WRITES = ("BEGIN", "INSERT", "UPDATE", "DELETE")
 
@@ -71,17 +72,22 @@ def is_lock_timeout(error: Exception) -> bool:
 
 
 @contextmanager
-def only_one(job: str) -> Iterator[bool]:
-    """Yield True to one caller at a time across all processes, and False at once to the rest."""
+def only_one(job: str, silence_s: int = 30) -> Iterator[bool]:
+    """Yield True to one caller at a time across all processes, and False at once to the rest.
+
+    A process that says nothing to PostgreSQL for `silence_s` is taken to have frozen, and loses the job.
+    """
     if POSTGRESQL:
-        mine = run("SELECT pg_try_advisory_lock(%s::bigint)", [_key(job)])[0][0]
+        mine = bool(
+            run(f"SELECT {_SILENCE} WHERE pg_try_advisory_lock(%s::bigint)", [*[f"{silence_s}s"] * 2, _key(job)])
+        )
     else:
         mine = _jobs[job].acquire(blocking=False)
     try:
         yield mine
     finally:
         if mine and POSTGRESQL:
-            run("SELECT pg_advisory_unlock(%s::bigint)", [_key(job)])
+            run(f"SELECT {_SILENCE}, pg_advisory_unlock(%s::bigint)", [None, None, _key(job)])
         elif mine:
             _jobs[job].release()
 

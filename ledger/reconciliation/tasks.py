@@ -11,6 +11,6 @@ SCHEDULE = {"ledger.reconciliation.tasks.pull_reports": 5}
 
 @shared_task
 def pull_reports() -> None:
-    with only_one("pull provider reports") as mine:
+    with only_one("pull provider reports", silence_s=900) as mine:
         for provider in PROVIDERS if mine else ():
             pull_if_due(provider, clock.now_ms())
