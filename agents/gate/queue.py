@@ -185,27 +185,34 @@ class Gate:
         self._answered.clear()
 
 
-def decide_all(items: Sequence[Job], skip_busy: bool, committing: Notice | None, reconnected: bool = False) -> None:
+def decide_all(items: Sequence[Job], skip_busy: bool, committing: Notice | None) -> None:
     """Run a batch so that neither a locked tenant nor a faulty item fails its neighbours. Never raises."""
-    try:
-        run_batch(items, skip_busy=skip_busy, committing=committing)
-    except (OperationalError, InterfaceError) as error:
-        if is_lock_timeout(error) and not skip_busy:
-            evict_stalled_writers()
-            return decide_all(items, True, committing, reconnected)
-        was_connected = connection.connection is not None and not connection.is_usable()
-        connection.close()
-        # Step ids make a second try safe, even if the first one did commit.
-        if was_connected and not reconnected:
-            return decide_all(items, skip_busy, committing, True)
-        logger.error("The gate could not use the database: %s", error)
-        _fail(items, _unavailable())
-    except Exception:
-        if len(items) <= 1:
-            logger.exception("The gate failed on a request")
-            return _fail(items, Refused("The server failed on this request.", status=500))
-        decide_all(items[: len(items) // 2], skip_busy, committing, reconnected)
-        decide_all(items[len(items) // 2 :], skip_busy, committing, reconnected)
+    parts, reconnected = [items], False
+    while parts:
+        part = parts.pop()
+        try:
+            run_batch(part, skip_busy=skip_busy, committing=committing)
+        except (OperationalError, InterfaceError) as error:
+            if is_lock_timeout(error) and not skip_busy:
+                evict_stalled_writers()
+                skip_busy = True
+                parts.append(part)
+                continue
+            was_connected = connection.connection is not None and not connection.is_usable()
+            connection.close()
+            # Step ids make a second try safe, even if the first one did commit.
+            if was_connected and not reconnected:
+                reconnected = True
+                parts.append(part)
+            else:
+                logger.error("The gate could not use the database: %s", error)
+                _fail(part, _unavailable())
+        except Exception:
+            if half := len(part) // 2:
+                parts += part[half:], part[:half]
+            else:
+                logger.exception("The gate failed on a request")
+                _fail(part, Refused("The server failed on this request.", status=500))
 
 
 def _fail(items: Sequence[Job], error: Refused) -> None:
