@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from math import ceil, isfinite
 from operator import attrgetter
 from typing import Any, TypedDict, TypeVar, get_args
@@ -89,8 +90,8 @@ def make_check(kind: Kind, name: str, options: CallOptions, send_prompts: bool) 
     return Check(
         id=os.urandom(12).hex(),
         kind=kind,
-        name=_fit(name),
-        provider=_fit_optional(options.get("provider")),
+        name=_fit_name(str(name)),
+        provider=_fit_name(str(provider)) if (provider := options.get("provider")) else None,
         args=args,
         digest=_fit_optional(options.get("digest")) or whole,
         estimate=None if estimate is None else _validated(estimate, Estimate),
@@ -179,6 +180,10 @@ def _refuse_unknown(given: Mapping[str, object], known: frozenset[str]) -> None:
 def _fit(text: str, limit: int = MAX_ID_LENGTH) -> str:
     short = clean_text(str(text)[: 2 * limit + 500])
     return short if len(short) <= limit else f"{short[: limit - 40]}…{(digest(text) or '')[:12]}"
+
+
+# The same few models, tools and providers come at every step.
+_fit_name = lru_cache(maxsize=256)(_fit)
 
 
 def _fit_optional(text: str | None, limit: int = MAX_ID_LENGTH) -> str | None:

@@ -188,9 +188,12 @@ class Session:
 
     def _leave(self) -> bool:
         """Whether that was the last open block. Blocks in several threads may end in any order."""
-        blocks = self._blocks.copy()
-        block = next((each for each in reversed(blocks) if each.leave_context()), blocks[-1])
-        self._blocks.remove(block)
+        for block in reversed(self._blocks.copy()):
+            if block.leave_context():
+                self._blocks.remove(block)
+                break
+        else:
+            block = self._blocks.pop()
         note_closed(block)
         return not self._blocks
 

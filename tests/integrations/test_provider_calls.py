@@ -14,6 +14,7 @@ import openai
 import pytest
 
 import brakeline
+from brakeline.integrations._tokens import tokens_in_json
 from tests.integrations.callers import Anthropic, Chat, anthropic_client, gemini_client, openai_client
 from tests.integrations.harness import MODEL, mentions
 from tests.integrations.mock_provider import Turn
@@ -282,3 +283,8 @@ def test_importing_brakeline_imports_no_adapter():
     code = "import brakeline, sys; print([name for name in sys.modules if 'integrations.' in name or name == 'openai'])"
     printed = subprocess.check_output([sys.executable, "-c", code], env=clean_env(PYTHONPATH=ROOT / "sdk"), text=True)
     assert printed.strip() == "[]"
+
+
+@pytest.mark.parametrize(("content", "tokens"), [(b"word" * 6, 6), (rb"ab\n" * 6, 6), (rb"\u9000" * 8, 6)])
+def test_an_escaped_character_is_estimated_by_its_own_size(content, tokens):
+    assert tokens_in_json(content) == tokens

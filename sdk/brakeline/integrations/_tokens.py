@@ -11,6 +11,7 @@ BYTES_PER_TOKEN = 4
 # An image, a file or sealed reasoning costs far fewer tokens than its base64 suggests.
 TOKENS_PER_ATTACHMENT = 1500
 
+_UNICODE_ESCAPE = re.compile(rb"\\u")
 _STRIDE = 3000
 _BASE64 = rb"[A-Za-z0-9+/_=-]"
 _STRIDE_OF_BASE64 = re.compile(_BASE64 + b"{%d}" % _STRIDE)
@@ -22,7 +23,10 @@ _ATTACHMENTS = [
 
 
 def tokens_in_json(content: bytes) -> int:
-    size, attachments = len(content) - 3 * content.count(b"\\u"), 0
+    size, attachments = len(content), 0
+    # Counting is slow and most prompts have no such escape, so two quicker searches go first.
+    if b"\\" in content and _UNICODE_ESCAPE.search(content):
+        size -= 3 * content.count(b"\\u")
     # An attachment covers a whole stride, so a prompt with none is cleared by looking at a few of its bytes.
     if any(_STRIDE_OF_BASE64.match(content, start) for start in range(0, len(content), _STRIDE)):
         for pattern in _ATTACHMENTS:
