@@ -62,7 +62,7 @@ class _Inherited(Scope):
     def __init__(self, starter: "Session", step: "Step | None") -> None:
         super().__init__(starter)
         self._starter = starter
-        self._step = step and ref(step)
+        self._step = ref(step) if step else None
         self._met_session = self._met_tenant = False
         self._own: dict[bool, Session] = {}
         _inherited.add(ref(self, _inherited.discard))
@@ -112,7 +112,7 @@ def _root(session: "Session") -> str:
     return session._scopes.sessions[-1]
 
 
-def _owner(session: "Session") -> tuple[str, str | None, str | None]:
+def _owner(session: "Session") -> tuple[str, str | None, int | None]:
     """A session that names no tenant belongs to its key's."""
     return session.client.url, session.tenant, None if session.tenant else session.client._key_id
 
@@ -158,7 +158,7 @@ def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
         # That executor pickles its jobs for another interpreter.
         if scope and not any(kind.__name__ == "InterpreterPoolExecutor" for kind in type(executor).__mro__):
             step = current_step()
-            function = partial(_run_job, _Errand(scope), step and ref(step), function)
+            function = partial(_run_job, _Errand(scope), ref(step) if step else None, function)
             # A worker that this starts will serve others too, so it inherits nothing.
             with holding(scope_var, Scope(None)):
                 return submit(executor, function, *args, **options)
