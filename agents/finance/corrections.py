@@ -1,11 +1,12 @@
 """Corrections as a job: previewed, confirmed, then booked. The difference is a new entry; the steps stay as they were.
 
-One worker at a time does it, a share at a time, and finishes a booking before it looks at anything else.
+One worker at a time does it, a batch at a time, and finishes a booking before it looks at anything else.
 """
 
 import hashlib
 import logging
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -27,6 +28,7 @@ from ledger.spend.models import Correction, CorrectionPart, Repricing, Share
 logger = logging.getLogger(__name__)
 
 KEPT_MS = 7 * DAY_MS
+SHARES_AT_ONCE = 8
 
 State = Repricing.State
 _parts = Table(CorrectionPart)
@@ -73,7 +75,7 @@ def confirm(job: Repricing, actor: str) -> None:
 
 
 def work() -> Iterator[None]:
-    """Does one share each time that it is advanced."""
+    """Does one batch each time that it is advanced."""
     while job := _most_urgent():
         try:
             if job.state == State.BOOKING:
@@ -125,13 +127,27 @@ def _preview(job: Repricing) -> Iterator[None]:
     prices = load_price_book()
     reached = job.shares.order_by("id").values_list("tenant", "last_session_id").last() or (0, 0)
     tenants = Tenant.objects.filter(id=job.tenant_id) if job.tenant_id else Tenant.objects.all()
-    for tenant_id in tenants.filter(id__gte=reached[0]).order_by("id").values_list("id", flat=True):
-        for share in repricing.shares_of(job, tenant_id, reached[1] if tenant_id == reached[0] else 0, prices):
-            if not Repricing.objects.filter(id=job.id, state=job.state).exists():
-                return
-            share.save()
-            yield
+    shares = (
+        share
+        for tenant_id in tenants.filter(id__gte=reached[0]).order_by("id").values_list("id", flat=True)
+        for share in repricing.shares_of(job, tenant_id, reached[1] if tenant_id == reached[0] else 0, prices)
+    )
+    while batch := _worth_a_commit(shares):
+        if not Repricing.objects.filter(id=job.id, state=job.state).exists():
+            return
+        Share.objects.bulk_create(batch)
+        yield
     _move(job, state=State.CONFIRMED if job.apply else State.PREVIEWED)
+
+
+def _worth_a_commit(shares: Iterator[Share]) -> list[Share]:
+    """Small tenants' shares are saved together, since on SQLite the gate waits for every commit."""
+    batch = []
+    for share in islice(shares, SHARES_AT_ONCE):
+        batch.append(share)
+        if sum(each.calls for each in batch) >= repricing.SHARE_STEPS:
+            break
+    return batch
 
 
 def _book(job: Repricing) -> Iterator[None]:

@@ -18,7 +18,7 @@ from ledger.spend.reading import rollups_in
 
 # The gate waits while a share is booked, and a share has a few parts for each session.
 SHARE_SESSIONS = 250
-SHARE_STEPS = 5000
+SHARE_STEPS = 2000
 
 _USAGE = wire.Usage.__struct_fields__
 _COLUMNS = (

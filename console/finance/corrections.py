@@ -46,7 +46,8 @@ def overview(request: HttpRequest) -> HttpResponse:
             return redirect("correction", job.pk)
         except Refused as refusal:
             show_refusal(form, refusal)
-    return _page(request, form)
+    latest = Repricing.objects.filter(actor=actor(request)).order_by("id").last()
+    return _page(request, form, unbooked=latest if latest and latest.state != Repricing.State.BOOKED else None)
 
 
 @require_safe

@@ -27,6 +27,8 @@ class Item(NamedTuple):
     amounts: Amounts
 
 
+# On SQLite the gate waits for every commit, and for as long as its rows take to write.
+_CLOSED_AT_ONCE = 50
 _decode = msgspec.json.Decoder(list[Item]).decode
 
 
@@ -87,27 +89,39 @@ def close(tenant: Tenant, month: str, actor: str) -> Statement:
     Days.month(month)
     if not has_ended(tenant, month):
         raise Refused(f"{month} has not ended yet in {tenant.timezone}.", "month", 409)
-    others = ClosedStatement.objects.filter(tenant=tenant)
+    return _close([tenant], month, actor)[0]
+
+
+def _close(tenants: list[Tenant], month: str, actor: str) -> list[Statement]:
+    stored = ClosedStatement.objects.filter(tenant__in=tenants)
+    locked = Tenant.objects.filter(id__in=[each.id for each in tenants]).order_by("id").select_for_update(no_key=True)
     while True:
-        # Worked out before the tenant is locked, and again if another of its months was closed meanwhile.
-        known, found = others.count(), statement(tenant, month)
-        if found.closed:
-            return found
+        # Worked out before the tenants are locked, and again if another of their months was closed meanwhile.
+        known, found = stored.count(), [statement(tenant, month) for tenant in tenants]
+        rows, entries = [], []
+        for each in (each for each in found if not each.closed):
+            each.closed = _as_closed(each, actor)
+            after = audit.encoded({"month": month, "total_usd": to_usd(each.total_nanos)})
+            rows.append(each.closed)
+            entries.append(audit.Change(each.tenant.name, "{}", after, each.tenant.id))
         with transaction.atomic():
-            Tenant.objects.select_for_update(no_key=True).get(id=tenant.id)
-            if others.count() == known:
-                found.closed = others.create(
-                    tenant=tenant,
-                    month=month,
-                    timezone=tenant.timezone,
-                    closed_by=actor,
-                    total_nanos=found.total_nanos,
-                    late_nanos=found.late_nanos,
-                    items=msgspec.json.encode(found.items).decode(),
-                )
-                after = {"month": month, "total_usd": to_usd(found.total_nanos)}
-                audit.log(actor, "statement.close", tenant.name, tenant_id=tenant.id, after=after)
+            list(locked.values_list("id"))
+            if stored.count() == known:
+                ClosedStatement.objects.bulk_create(rows)
+                audit.log_many(actor, "statement.close", entries)
                 return found
+
+
+def _as_closed(found: Statement, actor: str) -> ClosedStatement:
+    return ClosedStatement(
+        tenant=found.tenant,
+        month=found.month,
+        timezone=found.timezone,
+        closed_by=actor,
+        total_nanos=found.total_nanos,
+        late_nanos=found.late_nanos,
+        items=msgspec.json.encode(found.items).decode(),
+    )
 
 
 class Total(NamedTuple):
@@ -153,6 +167,6 @@ def close_all(month: str, tenant_ids: Collection[int] | None, actor: str) -> tup
     """How many statements it closed, and how many must wait for the month to end in their time zone."""
     still_open = [each.tenant for each in totals(month, tenant_ids) if not each.closed]
     ended = [tenant for tenant in still_open if has_ended(tenant, month)]
-    for tenant in ended:
-        close(tenant, month, actor)
+    for start in range(0, len(ended), _CLOSED_AT_ONCE):
+        _close(ended[start : start + _CLOSED_AT_ONCE], month, actor)
     return len(ended), len(still_open) - len(ended)

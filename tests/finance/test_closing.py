@@ -99,6 +99,7 @@ def test_asking_for_a_correction_reads_no_step(march, client_as):
 
 def test_a_correction_that_changes_workers_after_every_share_is_booked_once(office, monkeypatch):
     monkeypatch.setattr(repricing, "SHARE_SESSIONS", 2)
+    monkeypatch.setattr(corrections, "SHARES_AT_ONCE", 1)
     for tenant in ("acme", "globex") * 5:
         office.at("2027-03-10T12:00:00Z").use("gpt-4o", tenant=tenant, input_tokens=100_000)
     office.price("gpt-4o")
@@ -128,6 +129,7 @@ def test_a_persons_new_preview_does_not_wait_for_their_last(march, client_as):
     march.reprice()
     assert "began another preview" in client.get(pages[0]).text
     assert "Nothing to correct" in client.get(pages[1]).text
+    assert pages[1] in client.get("/prices/corrections/").text
 
 
 def test_a_correction_gives_back_todays_budget_and_spares_named_costs(office):
@@ -193,6 +195,16 @@ def test_a_month_closes_only_once_it_has_ended_in_the_tenants_zone(office, clien
     assert "Closed 1 statement. The month has not ended yet for 1 tenant." in response.text
     assert close(office.at("2027-02-01T08:00:00Z"), "2027-01") == close(office, "2027-01")
     assert AuditEntry.objects.filter(action="statement.close").count() == 2
+
+
+def test_many_statements_are_closed_in_one_commit(office):
+    for tenant in "abc":
+        office.pay("1", tenant=tenant)
+    with CaptureQueriesContext(connection) as queries:
+        office.at("2027-02-02T00:00:00Z")
+        assert months.close_all("2027-01", None, "tests") == (3, 0)
+    assert sum(query["sql"].startswith('INSERT INTO "statements_') for query in queries) == 1
+    assert [entry.after["total_usd"] for entry in AuditEntry.objects.filter(action="statement.close")] == ["1.00"] * 3
 
 
 def test_the_lines_of_a_statement_add_up_to_its_total_in_cents(office, client_as):
