@@ -45,7 +45,7 @@ class Siblings:
     def claim(self, span: Sighting) -> Mark | None:
         """The mark of the call that this span repeats. A call takes one span from each instrumentation."""
         found = [
-            (abs(offer.start_ns - span.start_ns) + abs(offer.end_ns - span.end_ns), slot, name, taken)
+            (_distance(offer, span), slot, name, taken)
             for slot in self._slots[id(span)]
             for offer, name in self._offers[slot]
             if _is_same_call(offer, span)
@@ -76,6 +76,11 @@ def _slots(tenant_id: int, span: Sighting) -> list[Trace]:
     key = sha256(agreed.encode()).hexdigest()[:24]
     numbers = dict.fromkeys((span.end_ns + shift) // _SLOT_NS for shift in (0, -_WRAPPER_NS, _WRAPPER_NS))
     return [(tenant_id, f"{key} {number}") for number in numbers]
+
+
+def _distance(offer: _Offer, span: Sighting) -> tuple[int, int, int]:
+    """The wider of the two gaps. A tie goes to the earlier call, which later spans are the least likely to fit."""
+    return max(abs(offer.start_ns - span.start_ns), abs(offer.end_ns - span.end_ns)), offer.end_ns, offer.start_ns
 
 
 def _is_same_call(offer: _Offer, span: Sighting) -> bool:
