@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import F, Max, QuerySet, Sum
+from django.db.models import Aggregate, F, Max, QuerySet, Sum
 
 from agents.finance import repricing
 from ledger import audit, clock, installation
@@ -50,7 +50,8 @@ class Effect(NamedTuple):
 
 
 def effects(shares: QuerySet[Share]) -> list[Effect]:
-    rows = shares.values_list("tenant__name").annotate(*map(Sum, Effect._fields[1:])).order_by("tenant__name")
+    sums: list[Aggregate] = [Sum(name) for name in Effect._fields[1:]]
+    rows = shares.values_list("tenant__name").annotate(*sums).order_by("tenant__name")
     return list(map(Effect._make, rows))
 
 

@@ -4,7 +4,7 @@ from collections import Counter as Tally
 from collections import defaultdict
 from typing import NamedTuple
 
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Aggregate, Count, F, Q, Sum
 
 from agents.models import Phase, Step
 from ledger.books import counter_keys
@@ -18,9 +18,9 @@ SESSION_TOTALS = ("steps", "tokens", "held_tokens", "spent_nanos", "held_nanos")
 _SLOT = ("hour_ms", "day", "session__agent", *Slot._fields[4:])
 _FRUITLESS = Q(stall__gt=0)
 # In the order of `Amounts`.
-_SUMS = (
+_SUMS: tuple[Aggregate, ...] = (
     Count("id"),
-    *map(Sum, Amounts._fields[1:6]),
+    *(Sum(name) for name in Amounts._fields[1:6]),
     Count("stall", filter=_FRUITLESS),
     Sum("cost_nanos", filter=_FRUITLESS, default=0),
     Sum("discount_nanos"),

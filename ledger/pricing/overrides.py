@@ -51,7 +51,9 @@ def set_prices(overrides: list[PriceOverride], actor: str) -> None:
         # The gate waits for the transaction, so all is worked out first, and again if prices may have changed since.
         revision = installation.current().revision
         stored = {key_of(old): old for old in PriceOverride.objects.filter(name__in={new.name for new in overrides})}
-        added, changed, entries = [], [], []
+        added: list[PriceOverride] = []
+        changed: list[PriceOverride] = []
+        entries = []
         for new in overrides:
             old = stored.get(key_of(new))
             if not old or old.terms != new.terms:
