@@ -3,7 +3,7 @@ import time
 from celery import shared_task
 
 from agents import evaluation
-from ledger.locks import only_one
+from ledger.jobs import only_one
 
 SCHEDULE = {"agents.tasks.evaluate": 0.1, "agents.tasks.sweep": 5.0}
 

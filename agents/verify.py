@@ -9,7 +9,7 @@ from filelock import FileLock
 from agents.finance import checking
 from ledger import clock
 from ledger.errors import Refused
-from ledger.locks import only_one
+from ledger.jobs import only_one
 from ledger.models import Tenant
 from ledger.spend.days import Days
 from ledger.spend.reading import tenant_ids_of

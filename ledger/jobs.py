@@ -1,12 +1,44 @@
-"""Long jobs, done a batch at a time by tasks that run again and again."""
+"""Background jobs: one worker at a time has each, and long ones are done a batch at a time."""
 
+import threading
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
 
-from ledger.locks import only_one
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from ledger.bulk import POSTGRESQL, run
+from ledger.locks import advisory_key
 
 _RUN_S = 8
 _MAX_REST_S = 1
+_SILENCE = "set_config('idle_session_timeout', %s, false), set_config('idle_in_transaction_session_timeout', %s, false)"
+
+_kept_alive: WeakSet[Any] = WeakSet()
+_jobs: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+@contextmanager
+def only_one(job: str, silence_s: int = 30) -> Iterator[bool]:
+    """Yield True to one caller at a time across all processes, and False at once to the rest.
+
+    A process that says nothing to PostgreSQL for `silence_s` is taken to have frozen, and loses the job.
+    """
+    if POSTGRESQL:
+        take = f"SELECT {_SILENCE} WHERE pg_try_advisory_lock(%s::bigint)"
+        mine = bool(run(take, [f"{silence_s}s", f"{silence_s}s", advisory_key(job)]))
+    else:
+        mine = _jobs[job].acquire(blocking=False)
+    try:
+        yield mine
+    finally:
+        if mine and POSTGRESQL:
+            run(f"SELECT {_SILENCE}, pg_advisory_unlock(%s::bigint)", [None, None, advisory_key(job)])
+        elif mine:
+            _jobs[job].release()
 
 
 def work_off(job: str, batches: Iterable[object], *, rest: float) -> None:
@@ -20,3 +52,11 @@ def work_off(job: str, batches: Iterable[object], *, rest: float) -> None:
             time.sleep(min(_MAX_REST_S, rest * (time.monotonic() - rested)))
             if (rested := time.monotonic()) > began + _RUN_S:
                 break
+
+
+def install_keepalive(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """Has PostgreSQL free the jobs of a worker whose machine is lost within 15 s, where it would take two hours."""
+    if connection.vendor == "postgresql" and connection.connection not in _kept_alive:
+        with connection.cursor() as cursor:
+            cursor.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5")
+        _kept_alive.add(connection.connection)

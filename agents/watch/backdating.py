@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from agents.watch.models import History, Sample
-from ledger.locks import only_one
+from ledger.jobs import only_one
 
 PATROL = "watch: patrol"
 SURVEY = "watch: survey"

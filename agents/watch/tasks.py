@@ -4,7 +4,7 @@ from agents.config import current_config
 from agents.watch import actions, caps, channels, delivery, hosts, routing, silence, surges, tidying, trips, unbooked
 from agents.watch.backdating import PATROL, SURVEY
 from ledger import clock
-from ledger.locks import only_one
+from ledger.jobs import only_one
 
 SCHEDULE = {
     "agents.watch.tasks.react": 0.5,

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from ledger import clock
-from ledger.locks import only_one
+from ledger.jobs import only_one
 from ledger.reconciliation.pulling import pull_if_due
 from ledger.reconciliation.reports import PROVIDERS
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import Error, connection, transaction
 
 from ledger.bulk import run
-from ledger.locks import only_one
+from ledger.jobs import only_one
 from tests.support.processes import wait_for
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
