@@ -32,7 +32,9 @@ _inherited: "set[ref[_Inherited]]" = set()
 
 def note_opened(block: Block, session: "Session") -> None:
     _open[block] = session
-    note_made(session)
+    for reference in _inherited.copy():
+        if inherited := reference():
+            inherited.meet(session)
     if session.client.follow_threads:
         _wrap_threads()
         if block.lingers:
@@ -44,17 +46,11 @@ def note_closed(block: Block) -> None:
     _open.pop(block, None)
 
 
-def note_made(session: "Session") -> None:
-    for reference in _inherited.copy():
-        if inherited := reference():
-            inherited.meet(session)
-
-
 class _Inherited(Scope):
     """A plain thread's. It may be a worker on a queue that others feed, and nothing tells that from a one-off thread.
 
-    So it keeps its starter's session only while no other session can have given it work, or, within one tenant, while
-    the starter is open. After that it has a session of its own.
+    So it keeps its starter's session while that is open, and afterwards if no other session can have given it work.
+    Otherwise it has a session of its own.
     """
 
     lingers = True
@@ -70,19 +66,21 @@ class _Inherited(Scope):
             self.meet(session)
 
     def meet(self, other: "Session") -> None:
-        if _root(other) != _root(self._starter):
+        starter = self._starter
+        if _root(other) != _root(starter):
             self._met_session = True
-        if _owner(other) != _owner(self._starter):
+        # Only a key that names several tenants is known to be unbound, and so able to book to yet another.
+        if other.client._key_id == starter.client._key_id and len({other.tenant, starter.tenant} - {None}) > 1:
             self._met_tenant = True
 
     def session(self) -> "Session":
-        if not self._met_tenant and (not self._met_session or self._starter_is_open()):
+        if not self._met_session or self._starter_is_open():
             return self._starter
         mixed = self._met_tenant
         return self._own.get(mixed) or self._own.setdefault(mixed, self._new_session(mixed))
 
     def parent(self) -> "Session | None":
-        return self._starter if not self._met_tenant and self._starter_is_open() else None
+        return self._starter if self._starter_is_open() else None
 
     def step(self) -> "Step | None":
         step = self._step() if self._step else None
@@ -108,13 +106,9 @@ class _Inherited(Scope):
         return session
 
 
-def _root(session: "Session") -> str:
-    return session._scopes.sessions[-1]
-
-
-def _owner(session: "Session") -> tuple[str, str | None, int | None]:
-    """A session that names no tenant belongs to its key's."""
-    return session.client.url, session.tenant, None if session.tenant else session.client._key_id
+def _root(session: "Session") -> tuple[str, int | None]:
+    """Keys that are bound to two tenants may use one session id."""
+    return session._scopes.sessions[-1], None if session.tenant else session.client._key_id
 
 
 class _Errand(Scope):

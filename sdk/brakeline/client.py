@@ -9,7 +9,6 @@ from typing import Literal, Self
 from brakeline._api import Busy, bad_key
 from brakeline._context import current_scope
 from brakeline._disk import Disk, default_state_dir
-from brakeline._following import note_made
 from brakeline._link import FLUSH_S, Link
 from brakeline._messages import clean_labels, identifier
 from brakeline._threads import off_loop
@@ -115,7 +114,6 @@ class Client:
         above = above if isinstance(above, Session) else None
         session = Session(self, head, above, fallback, max_result_chars or self.max_result_chars, finish)
         session.turn = turn
-        note_made(session)
         return session
 
     def flush(self) -> bool:

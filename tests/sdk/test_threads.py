@@ -122,35 +122,66 @@ def test_a_shared_pool_keeps_tenants_apart_and_keeps_no_session_afterwards(conne
         assert shared.submit(current_session).result() is None
 
 
-def test_a_worker_that_one_tenant_started_never_books_to_it_for_another(connect, embedded_server, tenant, caplog):
+@pytest.mark.parametrize("keys", ["unbound", "bound", "bound and named"])
+def test_overlapping_requests_each_keep_their_own_thread(connect, embedded_server, keys):
+    together, shared = threading.Barrier(3), connect()
+
+    def request(tenant):
+        client = shared if keys == "unbound" else connect(api_key=embedded_server.key("agent", tenant))
+        with client.session("chat", tenant=None if keys == "bound" else tenant) as session:
+            together.wait(60)
+            try:
+                assert in_a_thread(work) is session
+                assert in_a_thread(lambda: client.session().parent) is session
+                embedded_server.manage("PATCH", "tenants", tenant, "sessions", "chat", state="killed")
+                with pytest.raises(brakeline.Stopped):
+                    in_a_thread(work)
+            finally:
+                together.wait(60)
+        return embedded_server.session(tenant, "chat")["steps"]
+
+    with ThreadPoolExecutor(3) as server:
+        assert list(server.map(request, [unique() for _ in range(3)])) == [1, 1, 1]
+
+
+def test_a_worker_that_outlives_its_session_is_not_booked_to_it_for_another_tenant(
+    connect, embedded_server, tenant, caplog
+):
     client = connect()
     with client.session("first", tenant=tenant, agent=tenant) as first:
         worker = Worker()
         assert worker.do(work) is first
-        with client.session(tenant=unique()) as second:
-            own = worker.do(work)
-            assert worker.do(brakeline.carry(work)) is second
-            assert worker.do(lambda: client.session(tenant=tenant).parent) is None
-        assert worker.do(work) is own
-        worker.stop()
+    with client.session(tenant=unique()) as second:
+        own = worker.do(work)
+        assert worker.do(brakeline.carry(work)) is second
+        assert worker.do(lambda: client.session(tenant=tenant).parent) is None
+    assert worker.do(work) is own
+    worker.stop()
     booked = embedded_server.session("unattributed", own.id)
     assert (booked["steps"], booked["agent"], booked["state"]) == (2, tenant, "finished")
     assert embedded_server.session(tenant, "first")["steps"] == 1
     assert caplog.text.count("brakeline.carry()") == 1
 
 
-def test_a_thread_is_in_doubt_if_another_tenant_was_there_before_it(connect, tenant):
+def test_a_thread_that_outlives_its_session_is_in_doubt_if_another_tenant_was_there_before_it(connect, tenant):
     client = connect()
-    with client.session(tenant=unique()), client.session(tenant=tenant):
-        assert in_a_thread(current_session).tenant == "unattributed"
-    with client.session(tenant=tenant) as alone:
-        assert in_a_thread(current_session) is alone
+    with client.session(tenant=unique()):
+        with client.session(tenant=tenant):
+            worker = Worker()
+        assert worker.do(current_session).tenant == "unattributed"
+    worker.stop()
 
 
-def test_keys_bound_to_two_tenants_refuse_a_call_that_could_be_eithers(connect, embedded_server):
-    one, other = (connect(api_key=embedded_server.key("agent", unique())) for _ in range(2))
-    with one.session(), other.session(parent=False), pytest.raises(brakeline.BadKey):
-        in_a_thread(work)
+@pytest.mark.parametrize("named", [False, True])
+def test_a_thread_in_doubt_books_where_its_bound_key_may(connect, embedded_server, tenant, named):
+    stranger = unique()
+    one, other = ({"tenant": name if named else None} for name in (tenant, stranger))
+    with connect(api_key=embedded_server.key("agent", tenant)).session("chat", **one) as first:
+        worker = Worker()
+    with connect(api_key=embedded_server.key("agent", stranger)).session("chat", **other):
+        own = worker.do(work)
+    worker.stop()
+    assert own is not first and embedded_server.session(tenant, own.id)["steps"] == 1
 
 
 def test_a_thread_outlives_its_session_until_another_could_be_feeding_it(connect, tenant):
@@ -158,8 +189,8 @@ def test_a_thread_outlives_its_session_until_another_could_be_feeding_it(connect
     with client.session(tenant=tenant) as first:
         worker = Worker()
     assert worker.do(current_session) is first
-    assert worker.do(lambda: client.session(tenant=tenant).parent) is None
-    own = worker.do(current_session)
+    with client.session(tenant=tenant):
+        own = worker.do(current_session)
     worker.stop()
     assert own is not first and (own.tenant, own.parent) == (tenant, None)
 
