@@ -2,11 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, Token, copy_context
 from functools import cache, wraps
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, isgenerator
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, iscoroutine, iscoroutinefunction, isgenerator
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
@@ -154,7 +154,7 @@ def current_step() -> "Step | None":
 def carry(function: Callable[P, T]) -> Callable[P, T]:
     """Binds a function to the current session and context, whichever thread calls it.
 
-    A generator that the function returns keeps one context to its end, whoever resumes it.
+    A generator or coroutine that the function returns keeps one context to its end, whoever resumes it.
     """
     context = copy_context()
     if session := current_session():
@@ -164,9 +164,22 @@ def carry(function: Callable[P, T]) -> Callable[P, T]:
     def carried(*args: P.args, **kwargs: P.kwargs) -> T:
         own = context.copy()
         result = own.run(function, *args, **kwargs)
+        if iscoroutine(result):
+            return cast("T", _awaited_in(own, result))
         return cast("T", _resumed_in(own, result)) if isgenerator(result) else result
 
-    return carried
+    @wraps(function)
+    async def carried_async(*args: P.args, **kwargs: P.kwargs) -> Any:
+        return await cast("Any", carried(*args, **kwargs))
+
+    # Frameworks ask whether a function is async, to choose between awaiting it and a thread.
+    return cast("Callable[P, T]", carried_async) if iscoroutinefunction(function) else carried
+
+
+async def _awaited_in(context: Context, coroutine: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    return await asyncio.create_task(coroutine, context=context)
 
 
 def _resumed_in(context: Context, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:

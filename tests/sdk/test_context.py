@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
 
@@ -27,6 +28,22 @@ def test_carry_takes_the_session_into_a_thread_pool(session, figures):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(brakeline.carry(lambda _: call(brakeline.current_session())), range(40)))
     assert figures()["steps"] == 40
+
+
+@pytest.mark.parametrize("through_a_lambda", [False, True])
+async def test_carry_takes_the_session_to_an_async_job_that_another_tenant_awaits(connect, tenant, through_a_lambda):
+    client = connect()
+
+    async def job():
+        await asyncio.sleep(0)
+        return brakeline.current_session()
+
+    async with client.session(tenant=tenant) as owner:
+        carried = brakeline.carry((lambda: job()) if through_a_lambda else job)
+    async with client.session(tenant=f"{tenant}-other") as other:
+        assert await carried() is owner
+        assert brakeline.current_session() is other
+    assert inspect.iscoroutinefunction(carried) is not through_a_lambda
 
 
 def test_a_nested_session_is_a_sub_agent_that_counts_above_and_dies_with_its_parent(session, figures, order):
