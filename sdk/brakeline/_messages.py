@@ -14,6 +14,7 @@ from typing import Any, TypedDict, TypeVar, get_args
 
 import msgspec
 
+from brakeline._usage import from_provider
 from brakeline.scrub import clean, clean_text, digest, storable
 from brakeline.wire import MAX_ID_LENGTH, MAX_LABELS, MAX_PATH_LENGTH, Check, Estimate, Kind, Record, Role, Usage
 
@@ -48,7 +49,7 @@ class CallOptions(TypedDict, total=False):
 class Outcome(TypedDict, total=False):
     """What may be said of a call after it ran, beside its result."""
 
-    usage: Usage | Mapping[str, Any] | None
+    usage: object  # A `Usage`, a dict of its fields, or a provider's own, such as `response.usage`.
     cost_usd: Decimal | str | float | None
     estimated: bool
     error: bool
@@ -145,7 +146,7 @@ def _validated(fields: M | Mapping[str, Any], kind: type[M]) -> M:
     """Structs are not checked when built, and a message that the console refused would leave spend uncounted."""
     given = _as_meant(fields, kind)
     if "usage" in given:
-        given["usage"] = _as_meant(given["usage"], Usage) or None
+        given["usage"] = _as_meant(_in_our_terms(given["usage"]), Usage) or None
     try:
         message = msgspec.convert(given, kind)
     except msgspec.ValidationError as error:
@@ -153,6 +154,13 @@ def _validated(fields: M | Mapping[str, Any], kind: type[M]) -> M:
     if message.cost_usd is not None and not (message.cost_usd.is_finite() and message.cost_usd >= 0):
         raise ValueError(f"cost_usd must be zero or more, not {message.cost_usd}.")
     return message
+
+
+def _in_our_terms(usage: object) -> object:
+    try:
+        return usage if isinstance(usage, Usage) else from_provider(usage) or usage
+    except (AttributeError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"Invalid usage: it has a provider's field names, but not its counts: {error}") from None
 
 
 def _as_meant(fields: object, kind: type[msgspec.Struct]) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, TypedDict
 
+from brakeline._usage import Json, from_anthropic, from_gemini, from_openai
 from brakeline.wire import Usage
-
-Json = dict[str, Any]
 
 _MIN_THINKING_TOKENS = 1024
 
@@ -75,7 +74,7 @@ class Chat(Dialect):
             for call in message.get("tool_calls") or ():
                 yield from (call.get("function") or call.get("custom") or {}).values()
         if usage := event.get("usage"):
-            self.usage = _openai_usage(usage, "prompt", "completion", event.get("service_tier"))
+            self.usage = from_openai(usage, "prompt", "completion", event.get("service_tier"))
             self.final = self._finished or not event.get("choices")
 
 
@@ -108,7 +107,7 @@ class Responses(Dialect):
         self.ended = kind in ("response.completed", "response.incomplete", "response.failed")
         if usage := reply.get("usage"):
             self.answered_by = reply.get("model")
-            self.usage, self.final = _openai_usage(usage, "input", "output", reply.get("service_tier")), True
+            self.usage, self.final = from_openai(usage, "input", "output", reply.get("service_tier")), True
 
 
 class Compaction(Responses):
@@ -161,27 +160,9 @@ class Messages(Dialect):
             yield str(block["input"]) if block.get("input") else None
         if usage := (event.get("message") or event).get("usage"):
             self._counts |= {name: count for name, count in usage.items() if count is not None}
-            self.usage = self._total()
+            self.usage = from_anthropic(self._counts)
         self.final |= bool(delta.get("stop_reason"))
         self.ended = kind == "message_stop"
-
-    def _total(self) -> Usage:
-        # The top-level counts leave out what compaction used.
-        compactions = [each for each in self._counts.get("iterations") or () if each.get("type") == "compaction"]
-
-        def count(*path: str) -> int:
-            return sum(_count(each, *path) for each in (self._counts, *compactions))
-
-        read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
-        return Usage(
-            input_tokens=count("input_tokens") + read + written,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            cache_write_1h_tokens=count("cache_creation", "ephemeral_1h_input_tokens"),
-            output_tokens=count("output_tokens"),
-            reasoning_tokens=count("output_tokens_details", "thinking_tokens"),
-            service_tier="fast" if self._counts.get("speed") == "fast" else self._counts.get("service_tier"),
-        )
 
 
 class Gemini(Dialect):
@@ -207,13 +188,7 @@ class Gemini(Dialect):
                 yield f"{call.get('name')}{call.get('args')}" if call else part.get("text")
         self.final |= bool((event.get("promptFeedback") or {}).get("blockReason"))
         if (usage := event.get("usageMetadata")) and "promptTokenCount" in usage:
-            self.usage = Usage(
-                input_tokens=_count(usage, "promptTokenCount") + _count(usage, "toolUsePromptTokenCount"),
-                cache_read_tokens=_count(usage, "cachedContentTokenCount"),
-                output_tokens=_count(usage, "candidatesTokenCount") + _count(usage, "thoughtsTokenCount"),
-                reasoning_tokens=_count(usage, "thoughtsTokenCount"),
-                service_tier=usage.get("serviceTier"),
-            )
+            self.usage = from_gemini(usage)
 
 
 class GeminiEmbeddings(Gemini):
@@ -266,22 +241,3 @@ def _extend_last(messages: list[Json], roles: tuple[str, ...], hint: str) -> Non
             message["content"] = with_text(message.get("content"), hint)
             return
     messages.append({"role": "user", "content": hint})
-
-
-def _openai_usage(usage: Json, given: str, made: str, tier: str | None) -> Usage:
-    input_tokens = _count(usage, f"{given}_tokens")
-    return Usage(
-        input_tokens=input_tokens,
-        cache_read_tokens=_count(usage, f"{given}_tokens_details", "cached_tokens"),
-        cache_write_tokens=_count(usage, f"{given}_tokens_details", "cache_write_tokens"),
-        # Some compatible servers count reasoning in the total alone.
-        output_tokens=max(_count(usage, f"{made}_tokens"), _count(usage, "total_tokens") - input_tokens),
-        reasoning_tokens=_count(usage, f"{made}_tokens_details", "reasoning_tokens"),
-        service_tier=tier,
-    )
-
-
-def _count(counts: Any, *path: str) -> int:
-    for key in path:
-        counts = (counts or {}).get(key)
-    return int(counts or 0)

@@ -11,8 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from brakeline._messages import identifier
+from brakeline._usage import Json
 from brakeline.errors import BrakelineError
-from brakeline.integrations._dialects import Chat, Dialect, Json, route
+from brakeline.integrations._dialects import Chat, Dialect, route
 from brakeline.integrations._model_call import ModelCall, Prompt
 
 _PROVIDERS = {

@@ -13,10 +13,10 @@ from langchain_core.tools import BaseTool
 
 from brakeline._context import holding, session_for
 from brakeline._hooks import require
+from brakeline._usage import from_langchain
 from brakeline.integrations._dialects import with_text
 from brakeline.integrations._model_call import ModelCall, Prompt
 from brakeline.integrations.providers import guard_clients_of
-from brakeline.wire import Usage
 
 # What LangChain documents for the authors of chat models. Its callbacks can neither amend a call nor cut a stream.
 require("langchain_core", BaseChatModel, "_generate", "_agenerate", "_stream", "_astream", "_get_ls_params")
@@ -80,15 +80,13 @@ def hear(call: ModelCall, message: Any) -> None:
     call.pieces += [str(piece) for piece in (message.text, *(part for each in calls for part in each)) if piece]
     if not (given := getattr(message, "usage_metadata", None)):
         return
-    usage = call.usage = call.usage or Usage(service_tier=message.response_metadata.get("service_tier"))
-    inputs, outputs = given.get("input_token_details") or {}, given.get("output_token_details") or {}
-    hour = inputs.get("ephemeral_1h_input_tokens") or 0
-    usage.input_tokens += given["input_tokens"]
-    usage.output_tokens += given["output_tokens"]
-    usage.cache_read_tokens += inputs.get("cache_read") or 0
-    usage.cache_write_tokens += inputs.get("cache_creation") or hour + (inputs.get("ephemeral_5m_input_tokens") or 0)
-    usage.cache_write_1h_tokens += hour
-    usage.reasoning_tokens += outputs.get("reasoning") or 0
+    usage = from_langchain(given, message.response_metadata.get("service_tier"))
+    if call.usage is None:
+        call.usage = usage
+        return
+    for name in usage.__struct_fields__:
+        if name.endswith("_tokens"):
+            setattr(call.usage, name, getattr(call.usage, name) + getattr(usage, name))
 
 
 def _tool_calls(message: Any) -> list[list[Any]]:

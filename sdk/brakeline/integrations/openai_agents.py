@@ -19,13 +19,13 @@ from openai.types.responses import (
 
 from brakeline._context import session_for
 from brakeline._hooks import require
+from brakeline._usage import from_provider
 from brakeline.errors import Refused, find_stop
 from brakeline.integrations._model_call import ModelCall, Prompt, closing_text
 from brakeline.integrations._tool_call import ToolCall, shown
 from brakeline.integrations.providers import guard_clients_of
 from brakeline.session import Session
 from brakeline.step import Step
-from brakeline.wire import Usage
 
 # Imported by name because, to a type checker in Brakeline's repository, `agents` is the server's package.
 agents: Any = import_module("agents")
@@ -230,13 +230,7 @@ def _hear(call: ModelCall, response: Any) -> None:
     parts = [part for item in response.output for part in getattr(item, "content", None) or [item]]
     call.pieces = [text for part in parts for key in ("text", "name", "arguments") if (text := getattr(part, key, ""))]
     if (used := response.usage) and (used.input_tokens or used.output_tokens):
-        call.usage = Usage(
-            input_tokens=used.input_tokens,
-            cache_read_tokens=getattr(used.input_tokens_details, "cached_tokens", 0) or 0,
-            cache_write_tokens=getattr(used.input_tokens_details, "cache_write_tokens", 0) or 0,
-            output_tokens=used.output_tokens,
-            reasoning_tokens=getattr(used.output_tokens_details, "reasoning_tokens", 0) or 0,
-        )
+        call.usage = from_provider(used)
 
 
 async def _closing(session: Session | None, error: Exception, request: dict[str, Any]) -> Any:
