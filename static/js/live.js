@@ -32,7 +32,16 @@ function mustHoldStill(region) {
 const rowsOf = (root) => [...root.querySelectorAll("[data-steady] tr[id]")];
 const orderOf = (root) => rowsOf(root).map((row) => row.id).join();
 
+// A row that moves or changes its buttons drops the focus, and the next key would reach another row.
+function refocus(element, row) {
+  if (!row || document.activeElement !== document.body) return;
+  const target = element.isConnected ? element : document.getElementById(row.id)?.querySelector("a.name");
+  target?.focus({ preventScroll: true });
+}
+
 function show(region, html) {
+  const focused = document.activeElement;
+  const focusedRow = focused.closest("tr[id]");
   const template = Object.assign(document.createElement("template"), { innerHTML: html });
   const fresh = template.content;
   localise(fresh);
@@ -46,6 +55,7 @@ function show(region, html) {
   } else {
     morph(region, fresh);
   }
+  refocus(focused, focusedRow);
   region.classList.toggle("held", held.has(region));
   htmx.process(region);
   countInTitle();

@@ -118,6 +118,21 @@ def test_filtering_selecting_and_acting_in_bulk_by_keyboard(embedded_server, age
     expect(page.locator("main")).to_contain_text("No sessions match")
 
 
+def test_the_keyboard_stays_with_a_session_that_it_paused(embedded_server, agent, open_page):
+    for key in ("older", "wanted", "newer"):
+        agent.call(key)
+    page = connected(open_page(embedded_server, agent.fleet))
+    row(page, "wanted").get_by_role("button", name="Pause").press("Enter")
+    expect(listed(page)).to_have_text(["wanted", "newer", "older"])
+    expect(row(page, "wanted").get_by_role("link")).to_be_focused()
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#dialog").get_by_label("Reason")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(row(page, "wanted")).to_contain_text("Killed")
+    assert [agent.state(key) for key in ("older", "wanted", "newer")] == ["running", "killed", "running"]
+
+
 def test_the_fleets_columns_fill_a_laptops_screen(embedded_server, agent, open_page, tmp_path):
     embedded_server.step(
         agent.tenant, "chat", record=[{"id": "a", "kind": "llm", "name": "gpt-4o", "cost_usd": "0.01"}]
