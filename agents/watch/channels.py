@@ -13,6 +13,7 @@ from uuid import UUID
 import msgspec
 import requests
 
+from agents.watch import reasons
 from agents.watch.messages import Payload
 from agents.watch.models import Destination, Ending
 from ledger.errors import Refused
@@ -23,8 +24,11 @@ TIMEOUT_S = 5
 _SECRET_PREFIX = "whsec_"
 _NOTIFY_TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
 
-# Apprise's warnings may quote an address.
-logging.getLogger("apprise").propagate = False
+# Apprise's log may quote an address. Only at the level DEBUG does it hold the cause of a failure.
+_apprise_log = logging.getLogger("apprise")
+_apprise_log.propagate = False
+_apprise_log.setLevel(logging.DEBUG)
+_apprise_log.addFilter(reasons.keep_only_causes)
 
 
 def new_secret() -> str:
@@ -91,11 +95,11 @@ def _post(url: str, secret: str, message_id: UUID, payload: Payload) -> str:
     try:
         # Streamed, so that the reply's body is never read.
         with requests.post(url, body, headers=headers, timeout=TIMEOUT_S, allow_redirects=False, stream=True) as reply:
-            return "" if 200 <= reply.status_code < 300 else _answered(reply.status_code)
+            return "" if 200 <= reply.status_code < 300 else reasons.answered(reply.status_code)
     except requests.Timeout:
         return f"It did not answer within {TIMEOUT_S} seconds."
     except requests.exceptions.SSLError:
-        return "Its TLS certificate or handshake was not accepted."
+        return reasons.BAD_TLS
     except (requests.RequestException, ValueError):
         return "It could not be reached."
 
@@ -108,11 +112,10 @@ def _notify(url: str, message_id: UUID, payload: Payload) -> str:
     _aim_at_incident(service, message_id, payload)
     notifier = apprise.Apprise(service)
     kind = "success" if payload["type"] == "resolved" else _NOTIFY_TYPES[payload["severity"]]
-    with notifier.notify(payload["text"], payload["title"], kind, body_format="text") as result:
-        if result:
-            return ""
-        status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
-    return _answered(int(status[1])) if status else "It could not be reached, or it refused the message."
+    with notifier.notify(
+        payload["text"], payload["title"], kind, body_format="text", log_level=logging.DEBUG
+    ) as result:
+        return "" if result else reasons.from_log(list(result.logs()))
 
 
 def _incident_key(service: Any) -> str | None:
@@ -146,7 +149,3 @@ def _service(url: str) -> Any:
     asset = apprise.AppriseAsset(allow_path=[], http_redirects=False, async_mode=False)
     asset.app_id = asset.app_desc = "Brakeline"
     return apprise.Apprise.instantiate(url, asset=asset)
-
-
-def _answered(status: int) -> str:
-    return f"It answered with status {status}."

@@ -59,6 +59,9 @@ class _Smtp(StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 ready\r\n")
         for line in self.rfile:
+            if reply := self.server.replies.get(line[:4].upper()):
+                self.wfile.write(reply + b"\r\n")
+                continue
             if line.upper().startswith(b"DATA"):
                 self.wfile.write(b"354 go on\r\n")
                 text = b"".join(iter(self.rfile.readline, b".\r\n"))
@@ -67,6 +70,9 @@ class _Smtp(StreamRequestHandler):
 
 
 class Mailbox(_Serving, ThreadingTCPServer):
-    def __init__(self):
+    """`replies` maps a command, such as `b"RCPT"`, to its answer."""
+
+    def __init__(self, replies=()):
+        self.replies = dict(replies)
         super().__init__(("127.0.0.1", 0), _Smtp)
         self.port = self.server_address[1]

@@ -10,6 +10,7 @@ from tests.support.processes import free_port
 from tests.watch.harness import add_destination
 from tests.watch.receivers import Mailbox
 
+LOGIN = {b"EHLO": b"250-hi\r\n250 AUTH PLAIN", b"AUTH": b"235 ok"}
 HOSTILE = "<!channel> @everyone <at user_id='all'> [pay](https://x.example) &lt;@U1&gt; <b>\r\nBcc: x@x.example"
 
 
@@ -203,6 +204,31 @@ def test_a_sessions_name_stays_text_in_mail(gate):
     (mail,) = mailbox.received
     assert (mail["To"], mail["Bcc"], mail.get_content_type()) == ("ops@a.example", None, "text/plain")
     assert mail["Subject"].startswith("Warning: Session 退款 ‹!channel›")
+
+
+@pytest.mark.parametrize(
+    ("options", "replies", "reason"),
+    [
+        ("", {b"EHLO": b"250-hi\r\n250 AUTH PLAIN", b"AUTH": b"535 hunter2?"}, "the user or password (SMTP 535)."),
+        ("", {}, "takes no password on this connection."),
+        ("&mode=starttls", {}, "offers no STARTTLS on this port."),
+        ("&mode=ssl", {}, "handshake was not accepted."),
+        ("", LOGIN | {b"RCPT": b"550 no such user"}, "the sender or a recipient (SMTP 550)."),
+        ("", LOGIN | {b"DATA": b"452 disk full"}, "refused the message (SMTP 452)."),
+    ],
+)
+def test_a_failed_mail_names_its_cause(db, options, replies, reason):
+    with Mailbox(replies) as mailbox:
+        url = f"mailto://ops:hunter2@127.0.0.1:{mailbox.port}?from=brakeline@a.example&to=ops@a.example{options}"
+        error = destinations.try_out(add_destination(url, signed=False))
+    assert error.endswith(reason) and "hunter2" not in error
+
+
+def test_a_sessions_name_does_not_pass_for_the_cause(gate):
+    add_destination(f"json://127.0.0.1:{free_port()}", signed=False)
+    gate.fail("error=404 CERTIFICATE_VERIFY_FAILED")
+    gate.deliver()
+    assert Delivery.objects.get().error == "It could not be reached: nothing listens on its port."
 
 
 def test_a_webhooks_fields_are_exact(gate, hook):
