@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -112,6 +113,9 @@ def _run(argv: list[str]) -> int:
 
 def main(argv: list[str]) -> int:
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr, a name that the terminal's encoding lacks is escaped.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(argv)
     except (BadSetting, Refused) as error:

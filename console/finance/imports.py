@@ -69,11 +69,10 @@ def _carried(request: HttpRequest) -> bytes:
 
 def _preview(plan: Plan) -> dict[str, Any]:
     shown = sorted(plan.changes, key=lambda change: change.action == "unchanged")[:ROWS_SHOWN]
-    used = dict.fromkeys(name for change in shown for name in change.after if name != "set_up")
+    used = dict.fromkeys(name for change in shown for name in change.shown)
 
     def cells(change: Change) -> list[tuple[Any, Any, bool]]:
-        before = change.after if change.before is None else change.before
-        return [(before.get(name), change.after.get(name), before.get(name) != change.after.get(name)) for name in used]
+        return [(old, new, old != new) for old, new in map(change.old_and_new, used)]
 
     return {
         "plan": plan,

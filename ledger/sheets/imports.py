@@ -48,6 +48,14 @@ class Change(NamedTuple):
     def action(self) -> str:
         return "new" if self.before is None else "unchanged" if self.before == self.after else "changed"
 
+    @property
+    def shown(self) -> list[str]:
+        """The names of the values that a preview lists, with those that the row removes."""
+        return [name for name in self.after | (self.before or {}) if name != "set_up"]
+
+    def old_and_new(self, name: str) -> tuple[Any, Any]:
+        return (self.after if self.before is None else self.before).get(name), self.after.get(name)
+
 
 Compare = Callable[[int, dict[str, Any]], tuple[Hashable, Change]]
 

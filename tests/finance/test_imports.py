@@ -5,6 +5,7 @@ from datetime import date
 import openpyxl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
 from django.db import connection
 
 from ledger import audit
@@ -204,3 +205,21 @@ def test_imported_prices_are_charged(office):
     assert office.cost("own", input_tokens=1_000_000) == "0.20"
     office.check("tool", "search")
     assert office.money() == ("0.00", "0.005")
+
+
+def test_both_previews_show_a_rate_that_the_file_removes(client_as, tmp_path, capsys):
+    IMPORTERS["prices"].apply(plan("name,input,output,cache read\nours,2,8,0.5", "prices"), "test")
+    (file := tmp_path / "prices.csv").write_text("name,input,output\nours,3,8")
+    page = client_as().post("/prices/import/", {"file": SimpleUploadedFile(file.name, file.read_bytes())})
+    ((_, cells),) = page.context["rows"]
+    assert dict(zip(page.context["headings"], cells, strict=True))["cache_read_usd"] == ("0.5", None, True)
+    call_command("import", "prices", file)
+    line = "changed: name=ours input_usd=3 (was 2) output_usd=8 cache_read_usd=none (was 0.5)"
+    assert capsys.readouterr().out.splitlines()[0] == line
+
+
+def test_the_command_imports_a_name_that_the_terminal_cannot_show(new_server, tmp_path):
+    (file := tmp_path / "tenants.csv").write_text(CLEAN, encoding="utf-8")
+    server = new_server(PYTHONIOENCODING="ascii")
+    assert r"tenant=\u4e0a\u6d77 " in server.run("import", "tenants", file, "--apply").stdout
+    assert server.manage("GET", "tenants", "上海")["daily_cap_usd"] == "5.00"

@@ -6,7 +6,7 @@ from typing import Any
 
 from ledger.commands import PlainCommand
 from ledger.errors import Refused
-from ledger.sheets.imports import IMPORTERS
+from ledger.sheets.imports import IMPORTERS, Change
 from ledger.sheets.notation import Notation
 from ledger.sheets.reading import MAX_FILE_BYTES
 
@@ -34,9 +34,12 @@ class Command(PlainCommand):
         if plan.errors:
             raise Refused("\n".join(["Nothing was imported.", *map(str, plan.errors)]))
         for change in plan.changes:
-            self.stdout.write(
-                f"{change.action}: " + " ".join(f"{name}={value}" for name, value in change.after.items())
-            )
+            self.stdout.write(f"{change.action}: " + " ".join(_in_words(change, name) for name in change.shown))
         if options["apply"]:
             importer.apply(plan, "command line")
         self.stdout.write("Imported." if options["apply"] else "Nothing is changed until you add --apply.")
+
+
+def _in_words(change: Change, name: str) -> str:
+    old, new = ("none" if value is None else value for value in change.old_and_new(name))
+    return f"{name}={new}" if old == new else f"{name}={new} (was {old})"
