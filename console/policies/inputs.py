@@ -20,13 +20,19 @@ class _OptionalCountField(CountField):
         return NONE if lifted else super().clean(value)
 
 
+class _PercentField(CountField):
+    def to_python(self, value: Any) -> int | None:
+        return super().to_python(value and str(value).strip().removesuffix("%"))
+
+
 def field_for(setting: Setting, beneath: str) -> forms.Field:
     """`beneath` is what applies when the field is left empty, in words."""
     options: dict[str, Any] = {"label": setting.title, "help_text": setting.description, "required": False}
     field: forms.Field
     match setting.type:
         case inspect.IntType(ge=least, le=most):
-            kind = _OptionalCountField if setting.nullable else CountField
+            plain = _PercentField if setting.path[-1].endswith("_percent") else CountField
+            kind = _OptionalCountField if setting.nullable else plain
             field = kind(min_value=least or 0, max_value=most or MAX_COUNT, **options)
             if setting.nullable:
                 # A numeric keypad has no letters for "none".

@@ -105,3 +105,9 @@ def test_a_mistake_on_the_page_is_named_and_nothing_is_saved(db, client_as):
     page = client_as().post(PAGE, {"cap_percent": "55", "provider_gap_usd": "$0.50"})
     assert (page.status_code, shared.stated(None)) == (400, {})
     assert "Expected $1 or more" in page.text and 'value="55"' in page.text
+
+
+@pytest.mark.parametrize("typed", ["70%", " 70 % "])
+def test_a_percentage_may_be_typed_with_its_sign(db, client_as, typed):
+    assert client_as().post(PAGE, {"cap_percent": typed}).status_code == 302
+    assert shared.stated(None) == {"cap_percent": 70}
