@@ -28,3 +28,10 @@ def test_an_admin_invites_a_colleague_who_makes_and_revokes_a_key(embedded_serve
     colleague.get_by_role("dialog").get_by_role("button", name="Revoke").click()
     expect(colleague.get_by_text("Revoked", exact=True)).to_be_visible()
     assert embedded_server.post_steps({"session": "s"}, key).status_code == 401
+
+
+def test_a_phone_shows_who_is_active_without_scrolling_sideways(embedded_server, open_page):
+    page = open_page(embedded_server, "/people/")
+    page.set_viewport_size({"width": 390, "height": 800})
+    state = page.get_by_role("region", name="People").locator(".badge").first.bounding_box()
+    assert state["x"] + state["width"] <= 390
