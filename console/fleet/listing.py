@@ -1,6 +1,6 @@
 """The fleet's list of sessions: its filters, its order and its pages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -30,6 +30,10 @@ SORTS = {
     "limit": "pressure",
 }
 SPANS_HOURS = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}
+
+Ranking = Callable[[QuerySet[Session], int], QuerySet[Any]]
+# Some rows, and whether more follow.
+Stretch = tuple[list[Any], bool]
 
 
 class Filters(FilterForm):
@@ -122,8 +126,7 @@ def _within_horizon(sessions: QuerySet[Session], chosen: dict[str, Any]) -> tupl
     return sessions.filter(within), floor + 1
 
 
-def _take(sessions: QuerySet[Any], start: int, size: int) -> tuple[list[Any], bool]:
-    """A stretch of the rows, and whether more follow."""
+def _take(sessions: QuerySet[Any], start: int, size: int) -> Stretch:
     found = list(sessions[start : start + size + 1])
     return found[:size], len(found) > size
 
@@ -141,10 +144,11 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
     page = chosen.get("page", 1)
     start = (page - 1) * PAGE_SIZE
 
-    def rows(among: QuerySet[Session], urgent: list[Any], working: Sequence[Session] = ()) -> QuerySet[Any]:
-        unseen = among.filter(narrowing).exclude(pk__in=[each.pk for each in (*urgent, *working)])
-        more_urgent = urgent and urgent[0].total > len(urgent)
-        return (attention.ranked if more_urgent else attention.unranked)(unseen, now_ms).order_by(order, "-id")
+    def rows(among: QuerySet[Session], shown: list[Any], rank: Ranking, start: int, size: int) -> Stretch:
+        # Ids are sorted first, so that only one page of rows is read whole and ranked.
+        unseen = attention.unranked(among.filter(narrowing).exclude(pk__in=[each.pk for each in shown]), now_ms)
+        ids = unseen.order_by(order, "-id").values("pk")[start : start + size + 1]
+        return _take(rank(Session.objects.filter(pk__in=ids), now_ms).order_by(order, "-id"), 0, size)
 
     flagged = attention.needing_attention(sessions.filter(narrowing), now_ms)
     only_urgent = bool(state) and state not in State.values
@@ -159,14 +163,15 @@ def load(user: Visitor, query: QueryDict) -> dict[str, Any]:
         urgent, more = _take(flagged, start, PAGE_SIZE)
     else:
         urgent = list(flagged[:ATTENTION_SHOWN])
+        rank = attention.ranked if urgent and urgent[0].total > len(urgent) else attention.unranked
         if not state and "sort" not in chosen:
             live = attention.live(sessions, attention.working(now_ms))
-            working, more_working = _take(rows(live, urgent), 0, WORKING_SHOWN)
+            working, more_working = rows(live, urgent, rank, 0, WORKING_SHOWN)
         if "before" in chosen:
             sessions = sessions.filter(id__lt=chosen["before"])
         if narrowing or sort.lstrip("-") != "started":
             sessions, older = _within_horizon(sessions, chosen)
-        others, more = _take(rows(sessions, urgent, working), start, PAGE_SIZE)
+        others, more = rows(sessions, urgent + working, rank, start, PAGE_SIZE)
         if page > 1 or "before" in chosen:
             urgent, working = [], []
     prefetch_related_objects(listed := urgent + working + others, "tenant")
