@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from django import forms
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
@@ -89,7 +90,7 @@ def _about(user: Visitor, query: QueryDict) -> dict[str, Any]:
     session = _watched(user, query)
     family = list(_family(session)) if session.parent_id or session.height else []
     labels = [f"{key}={value}" for key, value in session.label_map.items()]
-    latest = Step.objects.filter(session=session, seq=session.last_seq).values_list("trace_id", flat=True)
+    latest = _step_at(session, session.last_seq).values_list("trace_id", flat=True)
     return {
         "session": session,
         "labels": labels,
@@ -97,6 +98,11 @@ def _about(user: Visitor, query: QueryDict) -> dict[str, Any]:
         "family_cut": len(family) > FAMILY_SHOWN,
         "trace_url": settings.TRACE_URL and _trace_url(latest.first()),
     }
+
+
+def _step_at(session: Session, seq: int) -> QuerySet[Step]:
+    """Unordered, `first` would order by id, and PostgreSQL would walk all steps that way for a long session."""
+    return Step.objects.filter(session=session, seq=seq).order_by("seq")
 
 
 def _trace_url(trace_id: str | None) -> str | None:
@@ -170,7 +176,7 @@ def _indented(stored: str) -> str:
 @requires(Can.VIEW_SESSIONS)
 def step(request: HttpRequest, pk: int, seq: int) -> HttpResponse:
     session = find(request.user, pk)
-    found = Step.objects.filter(session=session, seq=seq).first()
+    found = _step_at(session, seq).first()
     if found is None:
         raise Http404("This session has no such step, or its steps have aged out.")
     context = {
