@@ -186,6 +186,9 @@ def generate(steps: int, tenants: int = 20, live: int | None = None, long_run: i
     """About `steps` steps in all, in sessions of 20 on average. The tenants' caps are too high to be reached."""
     if Session.objects.exists():
         raise SystemExit("This installation already has sessions. Use an empty one.")
+    if connection.vendor == "postgresql":
+        # With no statistics yet, it would read all steps for each copy.
+        connection.cursor().execute("SET LOCAL enable_seqscan = off")
     now_ms, choose, books = clock.now_ms(), random.Random(0), Bookkeeper()
     tenant_ids = [
         Tenant.objects.create(name=f"tenant-{n:02}", daily_cap_nanos=100_000 * NANOS_PER_USD, set_up=True).id
