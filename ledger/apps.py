@@ -6,8 +6,6 @@ class LedgerConfig(AppConfig):
     name = "ledger"
 
     def ready(self) -> None:
-        from ledger.jobs import install_keepalive
         from ledger.turnstile import install_turnstile
 
-        connection_created.connect(install_keepalive)
         connection_created.connect(install_turnstile)

@@ -27,7 +27,7 @@ POSTGRESQL = connections["default"].vendor == "postgresql"
 # A prepared plan may have been made while its table was tiny. These leave the planner no choice but the right index.
 _INDEX_PLANS = (
     "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), "
-    "set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)"
+    "set_config('plan_cache_mode', 'force_generic_plan', true)"
 )
 
 _encode = msgspec.json.Encoder().encode

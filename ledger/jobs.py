@@ -5,10 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-from weakref import WeakSet
-
-from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ledger.bulk import POSTGRESQL, run
 from ledger.locks import advisory_key
@@ -17,7 +13,6 @@ _RUN_S = 8
 _MAX_REST_S = 1
 _SILENCE = "set_config('idle_session_timeout', %s, false), set_config('idle_in_transaction_session_timeout', %s, false)"
 
-_kept_alive: WeakSet[Any] = WeakSet()
 _jobs: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -52,11 +47,3 @@ def work_off(job: str, batches: Iterable[object], *, rest: float) -> None:
             time.sleep(min(_MAX_REST_S, rest * (time.monotonic() - rested)))
             if (rested := time.monotonic()) > began + _RUN_S:
                 break
-
-
-def install_keepalive(connection: BaseDatabaseWrapper, **_: Any) -> None:
-    """Has PostgreSQL free the jobs of a worker whose machine is lost within 15 s, where it would take two hours."""
-    if connection.vendor == "postgresql" and connection.connection not in _kept_alive:
-        with connection.cursor() as cursor:
-            cursor.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5")
-        _kept_alive.add(connection.connection)

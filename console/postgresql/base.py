@@ -3,8 +3,22 @@ from typing import Any
 import psycopg
 from django.db.backends.postgresql import base
 
+_SETTINGS = (
+    # Compiling the fleet's ranking takes thirty times as long as running it.
+    "SET jit = off; "
+    # These free the jobs of a worker whose machine is lost within 15 s, where it would take two hours.
+    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5"
+)
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def _configure_connection(self, connection: Any) -> bool:
+        """Django calls it once for each new connection, and commits if it returns True."""
+        super()._configure_connection(connection)  # type: ignore[misc]
+        with connection.cursor() as cursor:
+            cursor.execute(_SETTINGS)
+        return True
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """One dead connection has all the pool's tested.
 

@@ -41,6 +41,10 @@ def test_a_worker_that_freezes_loses_its_job(where):
         assert isinstance(frozen.exception(), Error)
 
 
+def test_connections_are_kept_alive_and_compile_no_query():
+    assert run("SELECT current_setting('tcp_keepalives_idle'), current_setting('jit')") == [("5", "off")]
+
+
 def test_a_connection_may_idle_again_once_its_job_is_done():
     assert is_free("job")
     assert run("SELECT current_setting('idle_session_timeout')") == [("0",)]
