@@ -9,6 +9,7 @@ _axe = cache(Axe)
 
 def assert_accessible(page):
     """Fails on any serious or critical axe-core finding in the page as it now stands."""
+    page.wait_for_load_state()
     findings = [
         f"{violation['id']}: {node['html'][:200]} {node['failureSummary']}"
         for violation in _axe().run(page).response["violations"]

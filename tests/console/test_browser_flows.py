@@ -276,3 +276,17 @@ def test_the_fleets_heatmap_leads_to_sessions_whose_order_is_kept_in_the_address
     page.locator("thead").get_by_role("link", name="Spent").click()
     page.wait_for_url("**/?sort=-spent")
     expect(listed(page)).to_have_text(["stuck", "dear", "cheap"])
+
+
+def test_a_page_offers_no_control_before_its_scripts_have_run(embedded_server, open_page):
+    page, held = open_page(embedded_server, "/audit/"), []
+    page.route("**/js/console.js", lambda route: held.append(route))
+    with page.expect_request("**/js/console.js"):
+        page.goto(f"{embedded_server.url}/policies/", wait_until="commit")
+    name = page.get_by_label("Agent’s name")
+    expect(name).to_be_attached()
+    expect(name).to_be_hidden()
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(name).to_be_visible()

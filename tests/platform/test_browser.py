@@ -12,7 +12,7 @@ def test_an_admin_invites_a_colleague_who_makes_and_revokes_a_key(embedded_serve
     admin.get_by_label("Role", exact=True).select_option("admin")
     admin.get_by_label("Tenants").fill(tenant)
     admin.get_by_role("button", name="Make a sign-in link").click()
-    link = admin.get_by_text("/welcome/").inner_text()
+    link = admin.get_by_text("/welcome/").text_content()
 
     colleague = open_page(embedded_server, link, role=None)
     colleague.get_by_label("Password").fill(PASSWORD)
@@ -20,7 +20,7 @@ def test_an_admin_invites_a_colleague_who_makes_and_revokes_a_key(embedded_serve
     colleague.get_by_role("link", name="API keys").click()
     colleague.get_by_label("Name").fill("support-bot")
     colleague.get_by_role("button", name="Make the key").click()
-    key = colleague.get_by_text(re.compile("^bl_")).inner_text()
+    key = colleague.get_by_text(re.compile("^bl_")).text_content()
     assert embedded_server.post_steps({"session": "s"}, key).status_code == 200
 
     colleague.get_by_role("link", name="Done").click()
